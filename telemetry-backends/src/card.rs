@@ -1,0 +1,54 @@
+//! What does not change about a card.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::PciAddress;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Card {
+    pub name: String,
+    /// `nvidia`, `amd`, `intel`, or another maker's name in lower case.
+    pub vendor: String,
+    /// The vendor's unique id, spelled the same by every back end that sees the card.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uuid: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pci: Option<PciAddress>,
+    /// The driver's version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub driver: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_total_bytes: Option<u64>,
+    /// The card has no memory of its own, so the host's RAM is its size.
+    #[serde(default)]
+    pub shares_system_memory: bool,
+    #[serde(default)]
+    pub form: Form,
+    /// Why this back end can't read the card, or can't tell its size. Another back end may.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unreadable: Option<String>,
+    /// The nodes under `/dev` that stand for this card alone. `release` checks that none stays open.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub device_files: Vec<PathBuf>,
+}
+
+impl Card {
+    pub fn new(name: impl Into<String>, vendor: impl Into<String>) -> Self {
+        Self { name: name.into(), vendor: vendor.into(), ..Self::default() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Form {
+    #[default]
+    Discrete,
+    /// Part of the processor.
+    Integrated,
+    /// Drives a console and computes nothing: a server's management chip, or a virtual machine's display.
+    Display,
+}

@@ -1,0 +1,4 @@
+//! The only code that may be `unsafe`.
+#![allow(unsafe_code)]
+
+pub mod tether;

@@ -1,0 +1,18 @@
+//! GPU readings behind one small, blocking trait, and the JSON lines that carry them out of a child process.
+
+mod backend;
+mod card;
+mod ffi;
+pub mod lines;
+mod pci;
+mod probe;
+mod reading;
+mod serve;
+
+pub use backend::{Backend, Settings};
+pub use card::{Card, Form};
+pub use ffi::tether::die_with_parent;
+pub use pci::PciAddress;
+pub use probe::{ErrorKind, GpuProbe, ProbeError};
+pub use reading::{Field, Reading, Throttle};
+pub use serve::serve;

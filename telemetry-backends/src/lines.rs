@@ -1,0 +1,119 @@
+//! The JSON lines between the agent and a back end or plugin. `docs/plugins.md` is their manual.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Card, ProbeError, Reading};
+
+pub const VERSION: u32 = 1;
+pub const MAX_LINE_BYTES: usize = 256 << 10;
+pub const MAX_CARDS: usize = 1024;
+pub const MAX_KEY_BYTES: usize = 128;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Op {
+    List,
+    Describe,
+    Read,
+}
+
+/// `list` gets one line. `describe` and `read` get one for each card, in order.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Request {
+    pub v: u32,
+    pub op: Op,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cards: Vec<String>,
+}
+
+impl Request {
+    pub fn new(op: Op, cards: Vec<String>) -> Self {
+        Self { v: VERSION, op, cards }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Answer {
+    Listed(Vec<String>),
+    Described(Card),
+    Read(Reading),
+    Error(ProbeError),
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Line {
+    v: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    card: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cards: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    description: Option<Card>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reading: Option<Reading>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<ProbeError>,
+}
+
+impl Answer {
+    /// Appends this answer about `card` to `out`, as one line.
+    pub fn encode(self, card: Option<String>, out: &mut Vec<u8>) -> serde_json::Result<()> {
+        let mut line = Line { v: VERSION, card, ..Line::default() };
+        match self {
+            Self::Listed(cards) => line.cards = Some(cards),
+            Self::Described(description) => line.description = Some(description),
+            Self::Read(reading) => line.reading = Some(reading),
+            Self::Error(error) => line.error = Some(error),
+        }
+        serde_json::to_writer(&mut *out, &line)?;
+        out.push(b'\n');
+        Ok(())
+    }
+
+    /// Reads the answer to `op` about `card`. The error tells the line's author what is wrong with it.
+    pub fn decode(text: &[u8], op: Op, card: Option<&str>) -> Result<Self, String> {
+        let line: Line = serde_json::from_slice(text).map_err(|error| name_the_field(text, &error))?;
+        if line.v != VERSION {
+            return Err(format!("\"v\" is {}, and this agent speaks version {VERSION}", line.v));
+        }
+        if let Some(card) = card.filter(|card| line.card.as_deref() != Some(card)) {
+            return Err(format!("\"card\" must be {card:?}: answer once for each card, in the order asked"));
+        }
+        if let Some(error) = line.error {
+            return Ok(Self::Error(error));
+        }
+        let lacks = |field: &str| format!("it has neither \"{field}\" nor \"error\"");
+        match op {
+            Op::List => check_keys(line.cards.ok_or_else(|| lacks("cards"))?).map(Self::Listed),
+            Op::Describe => line.description.map(Self::Described).ok_or_else(|| lacks("description")),
+            Op::Read => line.reading.map(Self::Read).ok_or_else(|| lacks("reading")),
+        }
+    }
+}
+
+/// Tracking the path costs allocations, so only a line that has already failed is parsed with it.
+fn name_the_field(text: &[u8], error: &serde_json::Error) -> String {
+    match serde_path_to_error::deserialize::<_, Line>(&mut serde_json::Deserializer::from_slice(text)) {
+        Err(located) if error.is_data() => located.to_string(),
+        _ => format!("it is not one JSON object: {error}"),
+    }
+}
+
+fn check_keys(keys: Vec<String>) -> Result<Vec<String>, String> {
+    if keys.len() > MAX_CARDS {
+        return Err(format!("it lists {} cards, and the limit is {MAX_CARDS}", keys.len()));
+    }
+    let mut seen = std::collections::BTreeSet::new();
+    for key in &keys {
+        if key.is_empty() || key.len() > MAX_KEY_BYTES || key.contains(char::is_control) {
+            return Err(format!("a card's key must be 1 to {MAX_KEY_BYTES} bytes of printable text"));
+        }
+        if !seen.insert(key) {
+            return Err(format!("it lists {key:?} twice"));
+        }
+    }
+    Ok(keys)
+}

@@ -1,0 +1,77 @@
+//! PCI addresses, which every tool spells differently.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct PciAddress {
+    pub domain: u32,
+    pub bus: u8,
+    pub device: u8,
+    pub function: u8,
+}
+
+impl FromStr for PciAddress {
+    type Err = String;
+
+    /// Takes the kernel's `0000:0c:00.0`, NVIDIA's `00000000:0C:00.0` and lspci's `0c:00.0`.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parse = || {
+            let (rest, function) = text.trim().rsplit_once('.')?;
+            let (rest, device) = rest.rsplit_once(':')?;
+            let (domain, bus) = rest.split_once(':').unwrap_or(("0", rest));
+            let byte = |digits| u8::from_str_radix(digits, 16).ok();
+            let domain = u32::from_str_radix(domain, 16).ok()?;
+            Some(Self { domain, bus: byte(bus)?, device: byte(device)?, function: byte(function)? })
+        };
+        parse().ok_or_else(|| format!("{text:?} is not a PCI address such as 0000:03:00.0"))
+    }
+}
+
+impl fmt::Display for PciAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:04x}:{:02x}:{:02x}.{:x}", self.domain, self.bus, self.device, self.function)
+    }
+}
+
+impl TryFrom<String> for PciAddress {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<PciAddress> for String {
+    fn from(address: PciAddress) -> Self {
+        address.to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_an_address_is_the_same_address() {
+        for text in ["0000:0c:00.0", "00000000:0C:00.0", "0c:00.0", " 0000:0C:00.0\n"] {
+            assert_eq!(text.parse::<PciAddress>().unwrap().to_string(), "0000:0c:00.0");
+        }
+    }
+
+    #[test]
+    fn the_domain_tells_addresses_apart() {
+        assert_ne!("0001:00:00.0".parse::<PciAddress>(), "0002:00:00.0".parse());
+        assert_eq!("10000:e1:00.0".parse::<PciAddress>().unwrap().to_string(), "10000:e1:00.0");
+    }
+
+    #[test]
+    fn other_text_is_no_address() {
+        for text in ["", "0", "GPU-1234", "0000:0c:00", "0000:100:00.0"] {
+            assert!(text.parse::<PciAddress>().is_err(), "{text}");
+        }
+    }
+}
