@@ -5,6 +5,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::GpuProbe;
+use crate::clock::since_boot;
+use crate::nvml::NvmlProbe;
+use crate::sysfs::SysfsProbe;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -59,6 +62,26 @@ impl Backend {
 
     /// Loads nothing yet: the first `list` does, and reports what is missing.
     pub fn probe(self, settings: &Settings) -> Box<dyn GpuProbe> {
-        todo!("{settings:?}")
+        match self {
+            Self::Nvml => Box::new(NvmlProbe::new(settings, since_boot)),
+            Self::RocmSmi | Self::NvidiaSmi => Box::new(Missing),
+            Self::Sysfs => Box::new(SysfsProbe::new(settings.sysfs_root.clone())),
+        }
+    }
+}
+
+struct Missing;
+
+impl GpuProbe for Missing {
+    fn list(&mut self) -> Result<Vec<String>, crate::ProbeError> {
+        Err(crate::ProbeError::absent("this build lacks the back end"))
+    }
+
+    fn describe(&mut self, _: &str) -> Result<crate::Card, crate::ProbeError> {
+        self.list().map(|_| crate::Card::default())
+    }
+
+    fn read(&mut self, _: &str) -> Result<crate::Reading, crate::ProbeError> {
+        self.list().map(|_| crate::Reading::default())
     }
 }

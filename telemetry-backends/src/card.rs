@@ -39,6 +39,16 @@ impl Card {
     pub fn new(name: impl Into<String>, vendor: impl Into<String>) -> Self {
         Self { name: name.into(), vendor: vendor.into(), ..Self::default() }
     }
+
+    /// A card without a size is unreadable, for the reason given.
+    pub(crate) fn set_memory_total(&mut self, bytes: Result<u64, String>) {
+        let bytes = bytes.and_then(|bytes| match bytes {
+            0 | u64::MAX => Err(format!("the driver reports {bytes} bytes; see the kernel's log")),
+            bytes => Ok(bytes),
+        });
+        self.memory_total_bytes = bytes.as_ref().ok().copied();
+        self.unreadable = bytes.err().map(|reason| format!("its memory size is unknown: {reason}"));
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,12 +2,16 @@
 
 mod backend;
 mod card;
+mod clock;
 mod ffi;
 pub mod lines;
+mod nvidia;
+mod nvml;
 mod pci;
 mod probe;
 mod reading;
 mod serve;
+mod sysfs;
 
 pub use backend::{Backend, Settings};
 pub use card::{Card, Form};

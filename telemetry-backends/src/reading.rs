@@ -110,6 +110,11 @@ impl Reading {
         self.unknown.insert(field.name().to_owned(), reason.into());
     }
 
+    /// The value, or else its reason recorded against `field`.
+    pub(crate) fn known<T>(&mut self, field: Field, value: Result<T, String>) -> Option<T> {
+        value.map_err(|reason| self.explain(field, reason)).ok()
+    }
+
     /// Makes each value that no card can have unknown. Dying cards answer with all bits set, or 511 °C.
     pub fn drop_impossible(&mut self, memory_total_bytes: Option<u64>) {
         let gauges = [

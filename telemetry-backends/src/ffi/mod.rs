@@ -1,4 +1,5 @@
 //! The only code that may be `unsafe`.
 #![allow(unsafe_code)]
 
+pub mod nvml;
 pub mod tether;
