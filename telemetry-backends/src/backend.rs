@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::GpuProbe;
 use crate::clock::since_boot;
+use crate::nvidia_smi::NvidiaSmiProbe;
 use crate::nvml::NvmlProbe;
+use crate::rocm_smi::RocmSmiProbe;
 use crate::sysfs::SysfsProbe;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,24 +66,9 @@ impl Backend {
     pub fn probe(self, settings: &Settings) -> Box<dyn GpuProbe> {
         match self {
             Self::Nvml => Box::new(NvmlProbe::new(settings, since_boot)),
-            Self::RocmSmi | Self::NvidiaSmi => Box::new(Missing),
+            Self::RocmSmi => Box::new(RocmSmiProbe::new(settings, since_boot)),
+            Self::NvidiaSmi => Box::new(NvidiaSmiProbe::new(settings, since_boot)),
             Self::Sysfs => Box::new(SysfsProbe::new(settings.sysfs_root.clone())),
         }
-    }
-}
-
-struct Missing;
-
-impl GpuProbe for Missing {
-    fn list(&mut self) -> Result<Vec<String>, crate::ProbeError> {
-        Err(crate::ProbeError::absent("this build lacks the back end"))
-    }
-
-    fn describe(&mut self, _: &str) -> Result<crate::Card, crate::ProbeError> {
-        self.list().map(|_| crate::Card::default())
-    }
-
-    fn read(&mut self, _: &str) -> Result<crate::Reading, crate::ProbeError> {
-        self.list().map(|_| crate::Reading::default())
     }
 }

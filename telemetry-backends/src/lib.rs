@@ -6,12 +6,16 @@ mod clock;
 mod ffi;
 pub mod lines;
 mod nvidia;
+mod nvidia_smi;
 mod nvml;
 mod pci;
 mod probe;
 mod reading;
+mod rocm_smi;
 mod serve;
 mod sysfs;
+#[cfg(test)]
+mod tests;
 
 pub use backend::{Backend, Settings};
 pub use card::{Card, Form};

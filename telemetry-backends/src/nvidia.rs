@@ -3,16 +3,26 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::Throttle;
 use crate::sysfs::attribute::{entries, text};
+use crate::{ProbeError, Throttle};
 
 pub const VENDOR: &str = "nvidia";
+pub const UNNAMED: &str = "NVIDIA GPU";
+pub const UNSUPPORTED: &str = "the card doesn't support this query";
+pub const DENIED: &str = "the driver denies this query, as in a container with part of a card; give it the whole card";
+pub const TOO_OLD: &str = "the driver is too old for this query; upgrade it";
 pub const MIG_HIDES_LOAD: &str = "MIG is on, and the driver gives no load for a partitioned card";
 pub const SHARED_MEMORY: &str = "the card shares system memory, and the driver doesn't count its use";
 pub const LOST_REMEDY: &str = "look for an XID in the kernel's log, then reset the card or reboot";
 pub const MISMATCH_REMEDY: &str = "reload the nvidia kernel modules or reboot, to finish the driver's upgrade";
 pub const ACCESS_REMEDY: &str =
     "give the agent's user, container or sandbox access to /dev/nvidiactl and the /dev/nvidiaN devices";
+
+pub fn not_loaded() -> ProbeError {
+    ProbeError::absent(format!(
+        "NVIDIA's driver is not loaded, or its devices are hidden; load it with `modprobe nvidia`, or {ACCESS_REMEDY}"
+    ))
+}
 
 /// The rest of the mask is idleness and clocks that someone chose, which are no fault.
 const THROTTLE_BITS: &[(u64, Throttle)] = &[

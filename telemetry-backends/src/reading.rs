@@ -105,6 +105,15 @@ impl Reading {
         Self { asleep: true, ..Self::default() }
     }
 
+    /// Nothing is known, for one reason.
+    pub(crate) fn unknown(reason: &str) -> Self {
+        let mut reading = Self::default();
+        for field in [Field::Compute, Field::MemoryUsed, Field::Temperature, Field::Power] {
+            reading.explain(field, reason);
+        }
+        reading
+    }
+
     /// Records why `field` is missing.
     pub fn explain(&mut self, field: Field, reason: impl Into<String>) {
         self.unknown.insert(field.name().to_owned(), reason.into());

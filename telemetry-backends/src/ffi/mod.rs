@@ -2,4 +2,5 @@
 #![allow(unsafe_code)]
 
 pub mod nvml;
+pub mod rocm;
 pub mod tether;

@@ -5,7 +5,7 @@ use std::path::Path;
 use nvml_wrapper::error::NvmlError;
 
 use crate::ProbeError;
-use crate::nvidia::{ACCESS_REMEDY, LOST_REMEDY, MISMATCH_REMEDY};
+use crate::nvidia::{self, ACCESS_REMEDY, LOST_REMEDY, MISMATCH_REMEDY};
 
 pub fn of_library(library: &Path, error: &NvmlError) -> ProbeError {
     let library = library.display();
@@ -13,9 +13,7 @@ pub fn of_library(library: &Path, error: &NvmlError) -> ProbeError {
         NvmlError::LibloadingError(cause) => ProbeError::absent(format!(
             "cannot load NVML: {cause}; on a host with NVIDIA cards, install the driver or set telemetry.nvml_library"
         )),
-        NvmlError::DriverNotLoaded | NvmlError::LibraryNotFound => ProbeError::absent(format!(
-            "NVIDIA's driver is not loaded, or its devices are hidden; load it with `modprobe nvidia`, or {ACCESS_REMEDY}"
-        )),
+        NvmlError::DriverNotLoaded | NvmlError::LibraryNotFound => nvidia::not_loaded(),
         NvmlError::NoPermission | NvmlError::OperatingSystem => {
             ProbeError::absent(format!("NVML has no permission to reach the driver; {ACCESS_REMEDY}"))
         }
@@ -46,13 +44,9 @@ pub fn of_card(index: u32, error: &NvmlError) -> ProbeError {
 /// Why one query has no answer.
 pub fn of_query(error: &NvmlError) -> String {
     match error {
-        NvmlError::NotSupported => "the card doesn't support this query".to_owned(),
-        NvmlError::NoPermission | NvmlError::OperatingSystem => {
-            "the driver denies this query, as in a container with part of a card; give it the whole card".to_owned()
-        }
-        NvmlError::FailedToLoadSymbol(_) | NvmlError::FunctionNotFound => {
-            "the driver is too old for this query; upgrade it".to_owned()
-        }
+        NvmlError::NotSupported => nvidia::UNSUPPORTED.to_owned(),
+        NvmlError::NoPermission | NvmlError::OperatingSystem => nvidia::DENIED.to_owned(),
+        NvmlError::FailedToLoadSymbol(_) | NvmlError::FunctionNotFound => nvidia::TOO_OLD.to_owned(),
         _ => format!("the query failed: {error}; see the kernel's log"),
     }
 }

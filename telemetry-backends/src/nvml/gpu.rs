@@ -9,7 +9,7 @@ use nvml_wrapper::error::NvmlError;
 use super::errors::{is_loss, is_refusal, of_query};
 use crate::clock::{Clock, Recent};
 use crate::ffi::nvml::{Handle, XidEvents};
-use crate::nvidia::{MIG_HIDES_LOAD, SHARED_MEMORY, VENDOR, throttles};
+use crate::nvidia::{MIG_HIDES_LOAD, SHARED_MEMORY, UNNAMED, VENDOR, throttles};
 use crate::sysfs::power::PowerState;
 use crate::{Card, Field, PciAddress, Reading};
 
@@ -34,7 +34,7 @@ impl Gpu {
 
     pub fn describe(&self) -> Answer<Card> {
         let device = self.handle.device();
-        let name = unless_lost(self.handle.name())?.unwrap_or_else(|_| "NVIDIA GPU".to_owned());
+        let name = unless_lost(self.handle.name())?.unwrap_or_else(|_| UNNAMED.to_owned());
         let mut card = Card::new(name, VENDOR);
         card.uuid = unless_lost(device.uuid())?.ok();
         card.pci = address(&self.handle);
@@ -64,13 +64,7 @@ impl Gpu {
         let xids: Vec<u32> = xids.take(MAX_XIDS_PER_READ).collect();
         match reading {
             // An error can't carry the XID that tells why the card was lost, so the error waits for the next read.
-            Err(error) if !xids.is_empty() => {
-                let mut reading = Reading { xids, ..Reading::default() };
-                for field in [Field::Compute, Field::MemoryUsed, Field::Temperature, Field::Power] {
-                    reading.explain(field, of_query(&error));
-                }
-                Ok(reading)
-            }
+            Err(error) if !xids.is_empty() => Ok(Reading { xids, ..Reading::unknown(&of_query(&error)) }),
             reading => reading.map(|reading| Reading { xids, ..reading }),
         }
     }

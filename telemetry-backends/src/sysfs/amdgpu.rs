@@ -28,13 +28,10 @@ pub struct Amdgpu {
     ecc_counts: Recent<Option<(u64, u64)>>,
 }
 
-/// As both AMD back ends spell it. The driver gives 0 for a card that has none.
-pub fn uuid(unique_id: u64) -> Option<String> {
-    (unique_id != 0).then(|| format!("{unique_id:016x}"))
-}
-
-pub fn unique_id(device: &Device) -> Option<u64> {
-    u64::from_str_radix(text(device.path.join("unique_id"))?.trim_start_matches("0x"), 16).ok()
+/// The driver gives 0 for a card that has none.
+pub fn uuid(device: &Device) -> Option<String> {
+    let id = u64::from_str_radix(text(device.path.join("unique_id"))?.trim_start_matches("0x"), 16).ok()?;
+    (id != 0).then(|| format!("{id:016x}"))
 }
 
 pub fn memory_total(device: &Device) -> Result<u64, String> {
@@ -58,7 +55,7 @@ impl Amdgpu {
                 |path: &&PathBuf| file_name(path).ends_with("_label") && text(path).as_deref() == Some(wanted);
             named(&file_name(sensors.iter().find(has_label)?).replace("_label", "_input"))
         };
-        // Kernels before 5.3 have one sensor, the edge, and no labels.
+        // Older kernels have one sensor, the edge, and no labels.
         let unlabelled = named("temp1_input").filter(|_| named("temp1_label").is_none());
         let attributes = |paths: [Option<PathBuf>; 2]| paths.into_iter().flatten().map(Attribute::new).collect();
         let load = path.join("gpu_busy_percent");

@@ -78,7 +78,7 @@ impl GpuProbe for SysfsProbe {
         card.form = device.form();
         card.device_files = device.device_files();
         if device.is_amdgpu() {
-            card.uuid = amdgpu::unique_id(&device).and_then(amdgpu::uuid);
+            card.uuid = amdgpu::uuid(&device);
             card.driver = Some(amdgpu::driver_version(&self.root));
             card.set_memory_total(amdgpu::memory_total(&device));
         } else {

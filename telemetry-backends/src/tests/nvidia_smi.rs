@@ -1,0 +1,276 @@
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::host::{Host, link, stand_in};
+use super::{MIB, assert_explained, assert_fails, basics};
+use crate::clock::Clock;
+use crate::nvidia_smi::NvidiaSmiProbe;
+use crate::{Backend, Card, ErrorKind, Field, GpuProbe, Reading, Throttle};
+
+const FIRST: &str = "0000:01:00.0";
+const SECOND: &str = "0000:02:00.0";
+const SECOND_IS_LOST: &str = "Unable to determine the device handle for GPU0000:02:00.0: Unknown Error";
+
+/// The tool's listener thread reads the clock too, so each test's time is a static of its own.
+macro_rules! rig {
+    ($($step:expr),*) => {{
+        static SECONDS: AtomicU64 = AtomicU64::new(0);
+        Rig::new(&SECONDS, || Duration::from_secs(SECONDS.load(Ordering::SeqCst)), json!([$($step),*]))
+    }};
+}
+
+struct Rig {
+    probe: NvidiaSmiProbe,
+    host: Host,
+    seconds: &'static AtomicU64,
+}
+
+impl Rig {
+    fn new(seconds: &'static AtomicU64, clock: Clock, steps: Value) -> Self {
+        let host = Host::new();
+        link(host.vendor_file(), stand_in("nvidia_smi.py"));
+        host.script(&steps.to_string());
+        Self { probe: NvidiaSmiProbe::new(&host.settings(), clock), host, seconds }
+    }
+
+    fn listed(mut self) -> Self {
+        self.probe.list().unwrap();
+        self
+    }
+
+    fn script(&self, steps: Value) {
+        self.host.script(&steps.to_string());
+    }
+
+    fn pass(&self, seconds: u64) {
+        self.seconds.fetch_add(seconds, Ordering::SeqCst);
+    }
+
+    /// Waits out the tool's start, which a busy machine draws out.
+    fn try_read(&mut self, key: &str) -> Result<Reading, crate::ProbeError> {
+        let starting = Ok(Reading::unknown("nvidia-smi is still starting"));
+        (0..20).map(|_| self.probe.read(key)).find(|answer| *answer != starting).unwrap()
+    }
+
+    fn read(&mut self, key: &str) -> Reading {
+        self.try_read(key).unwrap()
+    }
+
+    /// A round of reads too late for the list's rows, after one that they served.
+    fn follow(&mut self, keys: &[&str]) {
+        for seconds in [0, 2] {
+            self.pass(seconds);
+            keys.iter().for_each(|key| drop(self.read(key)));
+        }
+    }
+
+    /// The options of each run since the last call, and whether it still runs.
+    fn runs(&self) -> Vec<(String, bool)> {
+        let run = |line: &String| {
+            let (pid, options) = line.split_once(' ').unwrap_or((line, ""));
+            (options.to_owned(), Path::new("/proc").join(pid).exists())
+        };
+        self.host.take_log().iter().map(run).collect()
+    }
+}
+
+/// A change to `null` removes the field.
+fn card_with(bus: u8, changes: Value) -> Value {
+    let mut card = json!({
+        "pci.bus_id": format!("00000000:{bus:02X}:00.0"), "uuid": format!("GPU-{bus}"), "name": "Simulated GPU, rev. 2",
+        "driver_version": "595.80", "memory.total": "46068", "memory.used": "1235", "utilization.gpu": "9",
+        "utilization.encoder": "60", "utilization.decoder": "0", "temperature.gpu": "54", "power.draw": "110.23",
+        "clocks_event_reasons.active": "0x0000000000000004", "ecc.errors.corrected.volatile.total": "3",
+        "ecc.errors.uncorrected.volatile.total": "0", "mig.mode.current": "[N/A]",
+    });
+    let fields = card.as_object_mut().unwrap();
+    fields.extend(changes.as_object().unwrap().clone());
+    fields.retain(|_, value| !value.is_null());
+    card
+}
+
+fn card(bus: u8) -> Value {
+    card_with(bus, json!({}))
+}
+
+#[test]
+fn describes_and_reads_a_card_doing_video_work() {
+    let mut rig = rig![card(1)].listed();
+    let wanted = Card {
+        uuid: Some("GPU-1".into()),
+        pci: FIRST.parse().ok(),
+        driver: Some("595.80".into()),
+        memory_total_bytes: Some(46068 * MIB),
+        ..Card::new("Simulated GPU, rev. 2", "nvidia")
+    };
+    assert_eq!(rig.probe.describe(FIRST).unwrap(), wanted);
+    let reading = rig.read(FIRST);
+    assert_eq!(basics(&reading), (9.0, 1235, 54.0, 110.23));
+    assert_eq!((reading.encoder_percent, reading.ecc_corrected), (Some(60.0), Some(3)));
+    assert_eq!(reading.throttled.unwrap(), [Throttle::PowerCap]);
+}
+
+#[test]
+fn an_old_tool_is_asked_by_old_names_and_not_for_what_it_lacks() {
+    let old = json!({
+        "clocks_event_reasons.active": null, "clocks_throttle_reasons.active": "0x0000000000000080",
+        "utilization.encoder": null, "utilization.decoder": null, "mig.mode.current": null,
+    });
+    let mut rig = rig![card_with(1, old)].listed();
+    rig.pass(2);
+    let reading = rig.read(FIRST);
+    assert_eq!(basics(&reading), (9.0, 1235, 54.0, 110.23));
+    assert_explained(&reading, Field::Encoder, "too old");
+    assert_eq!(reading.throttled.unwrap(), [Throttle::PowerBrake]);
+}
+
+#[test]
+fn placeholders_are_unknown_with_their_reasons() {
+    let mut rig = rig![
+        card_with(
+            1,
+            json!({"utilization.gpu": "[N/A]", "utilization.encoder": "[N/A]", "mig.mode.current": "Enabled"})
+        ),
+        card_with(
+            2,
+            json!({"utilization.gpu": "[Unknown Error]", "power.draw": "[Not Supported]",
+            "temperature.gpu": "[Insufficient Permissions]"})
+        )
+    ]
+    .listed();
+    let (mig, odd) = (rig.read(FIRST), rig.read(SECOND));
+    assert_explained(&mig, Field::Compute, "MIG");
+    assert_eq!((mig.load_unsupported, mig.unknown.len(), odd.load_unsupported), (true, 1, false));
+    assert_explained(&odd, Field::Compute, "Unknown Error");
+    assert_explained(&odd, Field::Power, "doesn't support");
+    assert_explained(&odd, Field::Temperature, "container");
+}
+
+#[test]
+fn memory_that_is_unsupported_is_shared_and_memory_that_is_denied_is_unknown() {
+    let memory = |bus, text| card_with(bus, json!({"memory.total": text, "memory.used": text}));
+    let mut rig = rig![memory(1, "[N/A]"), memory(2, "[Insufficient Permissions]")].listed();
+    let (unified, denied) = (rig.probe.describe(FIRST).unwrap(), rig.probe.describe(SECOND).unwrap());
+    assert!(unified.shares_system_memory && unified.unreadable.is_none());
+    assert!(!denied.shares_system_memory && denied.unreadable.unwrap().contains("denies"));
+}
+
+#[test]
+fn an_error_line_between_good_rows_blames_its_own_card_until_it_heals() {
+    let mut rig = rig![card(1), SECOND_IS_LOST, "WARNING: infoROM is corrupted at gpu 0000:03:00.0", card(3)];
+    assert_eq!(rig.probe.list().unwrap(), [FIRST, SECOND, "0000:03:00.0"]);
+    assert_fails(rig.probe.describe(SECOND), ErrorKind::Lost, "Unknown Error");
+    rig.host.take_log();
+
+    (0..3).for_each(|_| rig.follow(&[FIRST, "0000:03:00.0"]));
+
+    assert_eq!(rig.runs(), [("-lms 1000 -i 0000:01:00.0,0000:03:00.0".to_owned(), true)]);
+    rig.script(json!([card(1), card(2), card(3)]));
+    rig.probe.list().unwrap();
+    assert_eq!(rig.probe.describe(SECOND).unwrap().uuid.unwrap(), "GPU-2");
+}
+
+#[test]
+fn a_tool_that_gives_up_at_a_lost_card_is_run_again_without_it() {
+    let mut rig = rig![card(1), card(2)].listed();
+    [FIRST, SECOND].iter().for_each(|key| drop(rig.read(key)));
+    rig.host.take_log();
+    rig.script(json!([SECOND_IS_LOST, 15]));
+    rig.pass(2);
+
+    assert_fails(rig.try_read(FIRST), ErrorKind::Failed, "ended early");
+
+    let options: Vec<_> = rig.runs().into_iter().map(|(options, _)| options).collect();
+    assert_eq!(options, ["-lms 1000", "-lms 1000 -i 0000:01:00.0"]);
+}
+
+#[test]
+fn one_process_serves_every_list_and_read_and_ends_with_the_probe() {
+    let mut rig = rig![card(1), card(2)];
+    for _ in 0..5 {
+        assert_eq!(rig.probe.list().unwrap(), [FIRST, SECOND]);
+        rig.follow(&[FIRST, SECOND]);
+    }
+    let log = std::fs::read(rig.host.log_file()).unwrap();
+    assert_eq!(rig.runs(), [(String::new(), false), ("-lms 1000".to_owned(), true)]);
+
+    rig.probe = NvidiaSmiProbe::new(&rig.host.settings(), Duration::default);
+
+    std::fs::write(rig.host.log_file(), log).unwrap();
+    assert!(rig.runs().iter().all(|(_, is_running)| !is_running));
+}
+
+#[test]
+fn a_card_that_sleeps_or_is_no_longer_read_is_left_out() {
+    for sleeps in [true, false] {
+        let mut rig = rig![card(1), card(2)];
+        let device = rig.host.pci_device(SECOND, "10DE:26B9", "nvidia");
+        rig = rig.listed();
+        rig.follow(&[FIRST, SECOND]);
+        if sleeps {
+            device.set("power/runtime_status", "suspended");
+            assert_eq!(rig.read(SECOND), Reading::asleep());
+        } else {
+            rig.pass(10);
+        }
+        rig.follow(&[FIRST]);
+        let running: Vec<_> = rig.runs().into_iter().filter(|(_, is_running)| *is_running).collect();
+        assert_eq!(running, [("-lms 1000 -i 0000:01:00.0".to_owned(), true)]);
+    }
+}
+
+#[test]
+fn an_old_row_is_never_served() {
+    let mut rig = rig![card(1)].listed();
+    rig.script(json!([card_with(1, json!({"utilization.gpu": "80"}))]));
+    rig.pass(2);
+    assert_eq!(rig.read(FIRST).compute_percent, Some(80.0));
+}
+
+#[test]
+fn a_tool_that_stays_silent_is_starting_and_then_has_failed() {
+    let mut rig = rig![card(1)].listed();
+    rig.script(json!([]));
+    rig.pass(2);
+    for _ in 0..5 {
+        assert_explained(&rig.probe.read(FIRST).unwrap(), Field::Compute, "still starting");
+        rig.pass(6);
+    }
+    assert_fails(rig.probe.read(FIRST), ErrorKind::Failed, "no row for 0000:01:00.0");
+}
+
+#[test]
+fn a_card_plugged_in_later_is_listed() {
+    let mut rig = rig![card(1)].listed();
+    rig.script(json!([card(1), card(2)]));
+    rig.host.pci_device(SECOND, "10DE:26B9", "nvidia");
+    assert_eq!(rig.probe.list().unwrap(), [FIRST, SECOND]);
+}
+
+#[test]
+fn the_tool_s_own_failures_are_explained() {
+    let mut rig = rig![];
+    for (line, kind, words) in [
+        (
+            "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.",
+            ErrorKind::Absent,
+            "not loaded",
+        ),
+        ("Failed to initialize NVML: Insufficient Permissions", ErrorKind::Absent, "/dev/nvidiactl"),
+        ("Failed to initialize NVML: Driver/library version mismatch", ErrorKind::Failed, "reboot"),
+        ("Failed to initialize NVML: Unknown Error", ErrorKind::Failed, "Unknown Error"),
+    ] {
+        rig.script(json!([line, 9]));
+        assert_fails(rig.probe.list(), kind, words);
+    }
+    rig.script(json!(["No devices were found", 6]));
+    assert!(rig.probe.list().unwrap().is_empty());
+}
+
+#[test]
+fn a_missing_tool_is_absent() {
+    assert_fails(Backend::NvidiaSmi.probe(&Host::new().settings()).list(), ErrorKind::Absent, "telemetry.nvidia_smi");
+}

@@ -1,0 +1,295 @@
+use std::fs;
+use std::path::PathBuf;
+
+use super::host::{Host, link, write};
+use super::{MIB, assert_explained, assert_fails, basics};
+use crate::{Backend, Card, ErrorKind, Field, Form, GpuProbe, Reading};
+
+const FIRST: &str = "0000:03:00.0";
+const SECOND: &str = "0000:04:00.0";
+
+fn probe(host: &Host) -> Box<dyn GpuProbe> {
+    let mut probe = Backend::Sysfs.probe(&host.settings());
+    probe.list().unwrap();
+    probe
+}
+
+fn describe(host: &Host, key: &str) -> Card {
+    probe(host).describe(key).unwrap()
+}
+
+fn read(host: &Host) -> Reading {
+    probe(host).read(FIRST).unwrap()
+}
+
+#[test]
+fn describes_an_amdgpu_card() {
+    let host = Host::new();
+    host.amd(1, FIRST);
+    write(host.sys.join("module/amdgpu/version"), "6.8.5");
+
+    let wanted = Card {
+        uuid: Some("00a1b2c3d4e5f601".into()),
+        pci: FIRST.parse().ok(),
+        driver: Some("6.8.5".into()),
+        memory_total_bytes: Some(24560 * MIB),
+        device_files: ["/dev/dri/card1", "/dev/dri/renderD129"].map(PathBuf::from).into(),
+        ..Card::new("Simulated Radeon", "amd")
+    };
+    assert_eq!(describe(&host, FIRST), wanted);
+}
+
+#[test]
+fn the_kernel_s_own_driver_goes_by_the_kernel_s_release() {
+    let host = Host::new();
+    host.amd(0, FIRST);
+    let release = std::process::Command::new("uname").arg("-r").output().unwrap().stdout;
+    assert_eq!(describe(&host, FIRST).driver.unwrap().as_bytes(), release.trim_ascii());
+}
+
+#[test]
+fn readings_follow_the_files() {
+    let host = Host::new();
+    let card = host.amd(0, FIRST);
+    let mut probe = probe(&host);
+    assert_eq!(basics(&probe.read(FIRST).unwrap()), (5.0, 1000, 50.0, 68.0));
+
+    card.set("gpu_busy_percent", "100").set("mem_info_vram_used", "0").sensor("temp1_input", "-5500");
+    let reading = probe.read(FIRST).unwrap();
+
+    assert_eq!(basics(&reading), (100.0, 0, -5.5, 68.0));
+    assert!(reading.unknown.is_empty() && !reading.load_unsupported);
+}
+
+#[test]
+fn video_work_and_ecc_counts_are_read_where_the_card_has_them() {
+    let host = Host::new();
+    host.amd(0, FIRST).set("vcn_busy_percent", "70").set("ras/umc_err_count", "ue: 1\nce: 12");
+    let reading = read(&host);
+    assert_eq!(
+        (reading.encoder_percent, reading.ecc_corrected, reading.ecc_uncorrected),
+        (Some(70.0), Some(12), Some(1))
+    );
+}
+
+#[test]
+fn gaps_and_domains_give_cards_and_connectors_partitions_and_other_devices_do_not() {
+    let host = Host::new();
+    host.amd(1, "0001:00:00.0").node("card1-DP-1");
+    host.amd(12, "0002:00:00.0");
+    host.platform_device("amdgpu_xcp_0", "MODALIAS=platform:amdgpu_xcp_0").node("card2");
+    host.pci_device("0001:00:00.1", "1002:AB30", "snd_hda_intel").set("class", "0x040300");
+    write(host.sys.join("class/drm/version"), "drm 1.1.0");
+
+    assert_eq!(probe(&host).list().unwrap(), ["0001:00:00.0", "0002:00:00.0"]);
+}
+
+#[test]
+fn a_tree_of_plain_folders_without_a_bus_is_read() {
+    let host = Host::new();
+    let device = host.sys.join("class/drm/card0/device");
+    write(device.join("uevent"), format!("DRIVER=amdgpu\nPCI_ID=1002:FFFE\nPCI_SLOT_NAME={FIRST}"));
+    write(device.join("gpu_busy_percent"), "3");
+    assert_eq!(read(&host).compute_percent, Some(3.0));
+}
+
+#[test]
+fn management_chips_and_virtual_displays_are_displays() {
+    let host = Host::new();
+    let chips =
+        [("1A03:2000", "ast"), ("102B:0536", "mgag200"), ("1234:1111", "bochs-drm"), ("1AF4:1050", "virtio-pci")];
+    for (bus, (id, driver)) in chips.into_iter().chain([("1002:515E", "radeon"), ("1A03:2000", "")]).enumerate() {
+        host.pci_device(&format!("0000:0{bus}:00.0"), id, driver).node(&format!("card{bus}"));
+    }
+    host.platform_device("simple-framebuffer.0", "DRIVER=simple-framebuffer").node("card9");
+
+    let keys = probe(&host).list().unwrap();
+
+    assert_eq!(keys.len(), 7);
+    for card in keys.iter().map(|key| describe(&host, key)) {
+        assert!(card.form == Form::Display && card.unreadable.as_ref().unwrap().contains("console"), "{card:?}");
+    }
+}
+
+#[test]
+fn other_drivers_cards_are_listed_with_the_reason_that_they_are_not_read() {
+    for (id, driver, vendor, words) in [
+        ("10DE:2704", "nvidia", "nvidia", "nvml or nvidia-smi"),
+        ("10DE:2704", "nouveau", "nvidia", "install NVIDIA's driver"),
+        ("10DE:2704", "vfio-pci", "nvidia", "virtual machine"),
+        ("1002:744C", "", "amd", "no driver"),
+        ("1002:6818", "radeon", "amd", "switch to amdgpu"),
+        ("8086:E20B", "xe", "intel", "a plugin"),
+    ] {
+        let host = Host::new();
+        host.pci_device(FIRST, id, driver);
+        let card = describe(&host, FIRST);
+        assert_eq!((card.vendor.as_str(), card.form), (vendor, Form::Discrete));
+        assert!(card.unreadable.unwrap().contains(words), "{driver}");
+        assert_fails(probe(&host).read(FIRST), ErrorKind::Unsupported, words);
+    }
+}
+
+#[test]
+fn integrated_gpus_are_told_from_the_discrete_ones_beside_them() {
+    let host = Host::new();
+    host.amd(0, FIRST);
+    host.amd(1, SECOND).set("mem_info_vram_vendor", "unknown");
+    host.amd(2, "0000:c1:00.0").sensor("in1_label", "vddnb");
+    host.pci_device("0000:00:02.0", "8086:9B41", "i915").node("card3");
+    host.pci_device("0000:0b:00.0", "8086:56A0", "i915").node("card4");
+    host.platform_device("fb000000.gpu", "DRIVER=panthor").node("card5");
+
+    let keys = probe(&host).list().unwrap();
+    let integrated: Vec<_> = keys.iter().filter(|key| describe(&host, key).form == Form::Integrated).collect();
+
+    assert_eq!(keys.len(), 6);
+    assert_eq!(integrated, ["0000:00:02.0", "0000:c1:00.0", "card5"]);
+}
+
+#[test]
+fn a_missing_or_zero_id_is_no_id() {
+    let host = Host::new();
+    host.amd(0, FIRST).without("unique_id");
+    host.amd(1, SECOND).set("unique_id", "0000000000000000");
+    assert_eq!((describe(&host, FIRST).uuid, describe(&host, SECOND).uuid), (None, None));
+}
+
+#[test]
+fn a_name_that_is_empty_or_not_utf8_still_names_the_card() {
+    let host = Host::new();
+    host.amd(0, FIRST).set("product_name", "\0");
+    host.amd(1, SECOND).set("product_name", b"Simulated\xae Radeon");
+    assert_eq!(describe(&host, FIRST).name, "AMD GPU 1002:fffe");
+    assert_eq!(describe(&host, SECOND).name, "Simulated\u{fffd} Radeon");
+}
+
+#[test]
+fn a_card_with_no_size_is_unreadable() {
+    let host = Host::new();
+    host.amd(0, FIRST).without("mem_info_vram_total");
+    host.amd(1, SECOND).set("mem_info_vram_total", "0");
+    for (key, words) in [(FIRST, "mem_info_vram_total"), (SECOND, "0 bytes")] {
+        let card = describe(&host, key);
+        assert!(card.memory_total_bytes.is_none() && card.unreadable.unwrap().contains(words));
+    }
+}
+
+#[test]
+fn a_card_with_no_load_file_will_never_give_its_load() {
+    let host = Host::new();
+    host.amd(0, FIRST).without("gpu_busy_percent");
+    let reading = read(&host);
+    assert!(reading.load_unsupported);
+    assert_explained(&reading, Field::Compute, "gpu_busy_percent");
+}
+
+#[test]
+fn the_junction_stands_in_for_a_missing_edge_and_the_memory_sensor_never_does() {
+    let host = Host::new();
+    let card = host.amd(0, FIRST);
+    card.sensor("temp1_label", "mem");
+    assert_eq!(read(&host).temperature_celsius, Some(61.0));
+    card.without_sensor("temp2_input");
+    assert_explained(&read(&host), Field::Temperature, "no edge or junction");
+    card.without_sensor("temp1_label");
+    assert_eq!(read(&host).temperature_celsius, Some(50.0));
+}
+
+#[test]
+fn present_power_stands_in_for_an_average_that_fails() {
+    let host = Host::new();
+    host.amd(0, FIRST).sensor("power1_average", "").sensor("power1_input", "9087000");
+    assert_eq!(read(&host).power_watts, Some(9.087));
+}
+
+#[test]
+fn a_file_that_cannot_be_read_is_one_unknown_field_until_it_heals() {
+    let host = Host::new();
+    let card = host.amd(0, FIRST);
+    // Permissions don't stop root, but a folder opens and then fails to be read, like a file of a stuck driver.
+    link(card.without("gpu_busy_percent").file("gpu_busy_percent"), ".");
+    card.set("mem_info_vram_used", "-1");
+    let mut probe = probe(&host);
+
+    let reading = probe.read(FIRST).unwrap();
+
+    assert_explained(&reading, Field::Compute, "cannot read");
+    assert_explained(&reading, Field::MemoryUsed, "\"-1\"");
+    assert!(!reading.load_unsupported && reading.temperature_celsius == Some(50.0));
+    card.without("gpu_busy_percent").set("gpu_busy_percent", "9");
+    assert_eq!(probe.read(FIRST).unwrap().compute_percent, Some(9.0));
+}
+
+#[test]
+fn a_dying_card_s_impossible_values_end_up_unknown() {
+    let host = Host::new();
+    host.amd(0, FIRST).set("gpu_busy_percent", "65535").sensor("temp1_input", "511000");
+    let mut reading = read(&host);
+    reading.drop_impossible(None);
+    assert_explained(&reading, Field::Compute, "65535");
+    assert_explained(&reading, Field::Temperature, "511");
+}
+
+#[test]
+fn a_sleeping_card_is_not_read_until_it_wakes() {
+    let host = Host::new();
+    let card = host.amd(0, FIRST);
+    card.set("power/runtime_status", "suspended");
+    let mut probe = probe(&host);
+    assert_eq!(probe.read(FIRST).unwrap(), Reading::asleep());
+    card.set("power/runtime_status", "active");
+    assert_eq!(probe.read(FIRST).unwrap().compute_percent, Some(5.0));
+}
+
+#[test]
+fn an_unplugged_card_is_lost_alone_and_its_successor_is_read() {
+    let host = Host::new();
+    let card = host.amd(0, FIRST);
+    host.amd(1, SECOND);
+    let mut probe = probe(&host);
+    probe.read(FIRST).unwrap();
+
+    card.unplug();
+
+    assert_fails(probe.read(FIRST), ErrorKind::Lost, "unplugged");
+    assert_fails(probe.describe(FIRST), ErrorKind::Lost, FIRST);
+    assert_eq!(probe.read(SECOND).unwrap().compute_percent, Some(5.0));
+    assert_eq!(probe.list().unwrap(), [SECOND]);
+    host.amd(2, FIRST).set("gpu_busy_percent", "30");
+    assert_eq!(probe.list().unwrap(), [FIRST, SECOND]);
+    assert_eq!(probe.read(FIRST).unwrap().compute_percent, Some(30.0));
+}
+
+#[test]
+fn a_card_swapped_between_two_reads_does_not_keep_the_old_one_s_values() {
+    let host = Host::new();
+    let card = host.amd(0, FIRST);
+    let mut probe = probe(&host);
+    probe.read(FIRST).unwrap();
+    card.unplug();
+    host.amd(0, FIRST);
+    assert_fails(probe.read(FIRST), ErrorKind::Lost, "took its place");
+}
+
+#[test]
+fn no_graphics_is_no_cards_and_no_tree_names_the_setting() {
+    let host = Host::new();
+    let mut probe = probe(&host);
+    assert!(probe.list().unwrap().is_empty());
+    fs::remove_dir(&host.sys).unwrap();
+    assert_fails(probe.list(), ErrorKind::Absent, "telemetry.sysfs_root");
+}
+
+#[test]
+fn ten_thousand_reads_leave_no_more_files_open_than_one() {
+    let host = Host::new();
+    host.amd(0, FIRST);
+    let mut probe = probe(&host);
+    let mut open_after = |reads| {
+        (0..reads).for_each(|_| drop(probe.read(FIRST).unwrap()));
+        let targets = fs::read_dir("/proc/self/fd").unwrap().filter_map(|fd| fd.ok()?.path().read_link().ok());
+        targets.filter(|target| target.starts_with(&host.sys)).count()
+    };
+    assert_eq!([open_after(1), open_after(10_000)], [6, 6]);
+}
