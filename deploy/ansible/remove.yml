@@ -1,0 +1,10 @@
+---
+- name: Remove the agent
+  hosts: meris_agents
+  become: true
+  gather_facts: false
+  tasks:
+    - name: Remove the agent
+      ansible.builtin.include_role:
+        name: meris_agent
+        tasks_from: remove

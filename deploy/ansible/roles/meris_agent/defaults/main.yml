@@ -1,0 +1,10 @@
+---
+# meta/argument_specs.yml describes each.
+meris_agent_version: 0.1.0
+meris_agent_package_dir: "{{ playbook_dir }}/../../dist"
+meris_agent_config: {}
+meris_agent_environment: {}
+meris_agent_codes_file: ""
+meris_agent_ready_timeout: 90
+meris_agent_gpu: ""
+meris_agent_delete_tokens: false

@@ -1,0 +1,6 @@
+apiVersion: v1
+kind: ConfigMap
+{{ include "meris-agent.metadata" (list . (include "meris-agent.name" .)) }}
+data:
+  agent.toml: |
+    {{- include "meris-agent.config" . | nindent 4 }}

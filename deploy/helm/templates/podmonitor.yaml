@@ -1,0 +1,16 @@
+{{- if .Values.podMonitor.enabled }}
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+{{ include "meris-agent.metadata" (list . (include "meris-agent.name" .) .Values.podMonitor.labels) }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "meris-agent.selector" . | nindent 6 }}
+  podMetricsEndpoints:
+    - port: metrics
+      # The rules and the dashboard expect this job. A node's series go on unbroken when its pod is replaced.
+      relabelings:
+        - {action: replace, targetLabel: job, replacement: meris-agent}
+        - {action: replace, targetLabel: instance, sourceLabels: [__meta_kubernetes_pod_node_name]}
+        - {action: labeldrop, regex: pod}
+{{- end }}

@@ -1,0 +1,184 @@
+"""The role, the packages and the unit on a guest with real systemd. The tests follow one host's life, in order."""
+
+import json
+import os
+import re
+import tomllib
+
+import pytest
+from rig import DEPLOY, VERSION, attempt, build_packages, eventually, run, sandbox_at
+
+HOST = "guest"
+PROXY_PASSWORD = "hunter%402"
+UPGRADE = f"{VERSION}.1"
+
+
+def guest(script, stdin=b""):
+    return run("guest", "sh", "-ec", script, stdin=stdin).strip()
+
+
+def unit(field):
+    return guest(f"systemctl show meris-agent --value --property={field}")
+
+
+class Site:
+    """The playbooks, with the guest as both the fleet and the Prometheus host."""
+
+    def __init__(self, folder, sandbox):
+        self.folder = folder
+        self.sheet = folder / "codes.csv"
+        self.variables = {
+            "meris_agent_package_dir": str(folder),
+            "meris_agent_config": sandbox.agent_config("/opt/simulated") | {"busy": {"util_percent": 30}},
+            "meris_agent_environment": {"HTTPS_PROXY": f"http://me:{PROXY_PASSWORD}@127.0.0.1:1", "NO_PROXY": "*"},
+            "meris_agent_targets_file": "/etc/targets.json",
+        }
+
+    def play(self, playbook, *flags, **variables):
+        """The output, and the counts in the recap."""
+        hosts = {"hosts": {HOST: None}}
+        inventory = {"meris_agents": hosts | {"vars": self.variables | variables}, "meris_prometheus": hosts}
+        (self.folder / "inventory.json").write_text(json.dumps(inventory))
+        inventories = "-i", os.environ["INVENTORY"], "-i", self.folder / "inventory.json"
+        done = attempt("ansible-playbook", *inventories, DEPLOY / "ansible" / playbook, *flags)
+        output = (done.stdout + done.stderr).decode()
+        print(output)
+        recap = {name: int(count) for name, count in re.findall(r"(\w+)=(\d+)", output.partition("PLAY RECAP")[2])}
+        assert recap["unreachable"] == 0
+        return output, recap
+
+    def changes(self, playbook, *flags, **variables):
+        _, recap = self.play(playbook, *flags, **variables)
+        assert recap["failed"] == 0
+        return recap["changed"]
+
+
+@pytest.fixture(scope="module")
+def sandbox(tmp_path_factory):
+    with sandbox_at(tmp_path_factory.mktemp("sandbox"), "127.0.0.1") as sandbox:
+        files = attempt("tar", "-c", "-C", sandbox.files, ".").stdout
+        guest("mkdir /opt/simulated; tar -x -C /opt/simulated", stdin=files)
+        yield sandbox
+        print(guest("journalctl --unit=meris-agent --lines=100"))
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, sandbox):
+    folder = tmp_path_factory.mktemp("site")
+    for version in (VERSION, UPGRADE):
+        build_packages(folder, version)
+    return Site(folder, sandbox)
+
+
+def test_check_mode_on_a_new_host_reports_changes_and_makes_none(site):
+    assert site.changes("site.yml", "--check", "--diff") > 0
+    assert guest("find /etc /usr/bin /var/cache -name '*meris*'") == ""
+
+
+def test_a_host_with_no_code_fails_with_the_agents_own_reason(site):
+    output, recap = site.play("site.yml")
+
+    (reason, *_) = json.loads(guest("meris-agent status --json || true"))["reasons"]
+    assert recap["failed"] == 1
+    assert json.dumps(f"meris-agent is not ready: {reason}", ensure_ascii=False)[:-1] in output
+
+
+def test_the_role_pairs_from_the_sheet_and_shows_no_secret(site, sandbox):
+    codes = [sandbox.code() for _ in range(3)]
+    site.sheet.write_text(f"\ufeffHost;Code\r\nanother;{codes[0]}\r\n{HOST.upper()};{codes[1]}\r\n;{codes[2]}\r\n")
+    site.variables["meris_agent_codes_file"] = str(site.sheet)
+    guest("rm /etc/meris-agent/environment")
+
+    output, recap = site.play("site.yml", "-vvv", "--diff")
+
+    assert recap["failed"] == 0
+    assert sandbox.await_status(HOST)["hello"]["gpu"]["name"] == "Simulated GPU"
+    assert sandbox.ask("pairings") == {"paired": 1, "refused": 0}
+    assert [secret for secret in [*codes, PROXY_PASSWORD, "mw_"] if secret in output] == []
+    assert guest("ls /etc/meris-agent").split() == ["agent.toml", "environment"]
+    assert tomllib.loads(guest("cat /etc/meris-agent/agent.toml"))["on_fatal"] == "hold"
+    assert json.loads(guest("cat /etc/targets.json")) == [{"targets": [f"{HOST}:9477"], "labels": {"instance": HOST}}]
+
+
+def test_a_second_run_changes_nothing(site):
+    assert site.changes("site.yml") == 0
+
+
+def test_a_bad_setting_is_named_and_the_running_config_stays(site):
+    before = guest("cat /etc/meris-agent/agent.toml")
+
+    output, recap = site.play("install.yml", meris_agent_config=site.variables["meris_agent_config"] | {"mdoe": "x"})
+
+    assert (recap["failed"], guest("cat /etc/meris-agent/agent.toml")) == (1, before)
+    assert "mdoe" in output
+
+
+def test_an_upgrade_keeps_the_token(site, sandbox):
+    with sandbox.keeps_token(HOST):
+        assert site.changes("site.yml", meris_agent_version=UPGRADE) > 0
+
+    assert guest("dpkg-query --show meris-agent").split() == ["meris-agent", f"{UPGRADE}-1"]
+
+
+def test_a_drained_host_is_offline_until_it_is_resumed(site, sandbox):
+    with sandbox.keeps_token(HOST):
+        assert [site.changes("drain.yml") for _ in range(2)] == [1, 0]
+        assert not sandbox.device(HOST)["connected"]
+        assert site.changes("resume.yml") == 1
+
+
+def test_the_unit_is_hardened_and_runs_as_its_own_user(site):
+    report = guest("systemd-analyze security --threshold=20 meris-agent")
+
+    print(report.splitlines()[-1])
+    assert guest(f"stat --format=%U /proc/{unit('MainPID')}/status") == "meris-agent"
+
+
+def test_the_unit_may_open_device_nodes_that_appear_after_it_starts(site):
+    # A reload command runs under the same confinement as the agent.
+    guest(
+        "mkdir /run/systemd/system/meris-agent.service.d; cat >/run/systemd/system/meris-agent.service.d/open.conf;"
+        "systemctl daemon-reload; systemctl restart meris-agent",
+        stdin=b"[Service]\nExecReload=-/bin/sh -c 'cat /dev/simulated-* 2>/var/lib/meris-agent/opened'",
+    )
+    # Major 60 is reserved for experiments, so no driver answers: an open that is allowed fails with ENXIO.
+    for minor, group in enumerate(["video", "render"]):
+        guest(f"mknod -m 660 /dev/simulated-{group} c 60 {minor}; chgrp {group} /dev/simulated-{group}")
+
+    errors = guest("systemctl reload meris-agent; cat /var/lib/meris-agent/opened; rm /var/lib/meris-agent/opened")
+
+    assert errors.count("No such device or address") == 2, errors
+
+
+def test_the_unit_restarts_after_a_crash_but_not_after_a_fatal_close(site, sandbox):
+    with sandbox.keeps_token(HOST):
+        guest("echo MERIS_ON_FATAL=exit >>/etc/meris-agent/environment; systemctl kill --signal=KILL meris-agent")
+
+    sandbox.ask(f"devices/{HOST}/close/4003", "POST")
+
+    # A unit that is to be restarted is "activating", never "failed".
+    eventually(lambda: unit("ActiveState") == "failed", "the unit to stay down", seconds=30)
+    assert (unit("ExecMainStatus"), unit("NRestarts")) == ("43", "1")
+    assert {"41", "42", "43"} <= set(unit("RestartPreventExitStatus").split())
+
+
+def test_the_token_outlives_removal_and_a_purge_and_serves_the_rpm(site, sandbox):
+    config = guest("cat /etc/meris-agent/agent.toml")
+    (rpm,) = site.folder.glob(f"meris-agent-{VERSION}-1.*.rpm")
+
+    with sandbox.keeps_token(HOST):
+        assert site.changes("remove.yml") > 0
+        guest("dpkg --purge meris-agent; test ! -e /usr/bin/meris-agent")
+        guest("mkdir /etc/meris-agent; cat >/etc/meris-agent/agent.toml", stdin=config.encode())
+        guest("cat >/tmp/agent.rpm; rpm --install --nodeps /tmp/agent.rpm", stdin=rpm.read_bytes())
+    assert unit("UnitFileState") == "enabled"
+
+    guest("rpm --erase meris-agent")
+
+    assert (unit("ActiveState"), unit("LoadState")) == ("inactive", "not-found")
+    assert guest("grep -l mw_ /var/lib/meris-agent/*")
+
+
+def test_tokens_are_deleted_only_on_request(site):
+    assert site.changes("remove.yml", meris_agent_delete_tokens=True) > 0
+    assert guest("find /etc /var/lib /var/cache -maxdepth 1 -name meris-agent") == ""
