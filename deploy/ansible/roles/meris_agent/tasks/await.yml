@@ -6,5 +6,6 @@
   retries: "{{ [meris_agent_ready_timeout | int // 2, 1] | max }}"
   delay: 2
   changed_when: false
-  # pair.yml judges the last answer, after it has cleaned up.
+  # pair.yml judges the last answer, after it has cleaned up. Running out of retries overrides failed_when.
+  failed_when: false
   ignore_errors: true

@@ -13,9 +13,9 @@ __meris_agent_base_config:
   pairing:
     codes_file: "{{ __meris_agent_sheet }}"
 
-# A command that printed no JSON, such as one that isn't installed, gives its error as the reason.
+# With a bad config, or none installed, there is no JSON.
 __meris_agent_status: >-
   {{ __meris_agent_asked.stdout | from_json if __meris_agent_asked.stdout | default('')
-     else {'ready': false, 'reasons': [__meris_agent_asked.stderr | default('') or __meris_agent_asked.msg]} }}
+     else {'ready': false, 'reasons': [__meris_agent_asked.stderr | default('') or 'it could not be run; install it first']} }}
 __meris_agent_wants_code: >-
   {{ __meris_agent_status.sessions | default([]) | selectattr('state', 'in', ['unpaired', 'foreign', 'removed']) | list | length > 0 }}
