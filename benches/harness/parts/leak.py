@@ -1,0 +1,52 @@
+"""10,000 readings, then 1,000 back-end restarts."""
+
+from ..agent import Agent
+from ..growth import flatness
+from ..processes import Holdings, typical
+from ..rig import Rig
+from ..verdict import Invalid, Verdict
+from ..waiting import every
+
+READINGS = 10_000
+RESTARTS = 1000
+# The agent reads once a second and backs off a back end that dies, so it takes many of each to get there soon.
+CARDS = 256
+PLUGINS = 125
+WARM_UP_SECONDS = 20
+WARM_UP_ROUNDS = 2
+
+
+async def at_rest(agent: Agent, seconds: int = 5) -> Holdings:
+    """Scraped meanwhile, so that every look finds the heap after the same work."""
+    samples = []
+    async for _ in every(1, seconds):
+        await agent.scrape()
+        samples.append(agent.holdings())
+    return typical(samples[-5:])
+
+
+async def read(rig: Rig) -> list[Verdict]:
+    agent = await rig.agent(CARDS, per_card=False)
+    before, readings = await at_rest(agent, WARM_UP_SECONDS), 0
+    while readings < READINGS:
+        calls = await agent.cards.record_calls(5)
+        if not calls:
+            raise Invalid("the agent stopped reading its cards")
+        readings += sum(count for (query, _), count in calls.items() if query == "util")
+    after = await at_rest(agent)
+    await agent.stop()
+    return flatness(f"{readings} readings", before, after)
+
+
+async def restart(rig: Rig) -> list[Verdict]:
+    agent = await rig.agent(8, per_card=False, plugins=PLUGINS)
+    for _ in range(WARM_UP_ROUNDS):
+        await agent.restart_backends()
+    before, earlier = await at_rest(agent), await agent.restarts()
+    while (restarts := await agent.restarts() - earlier) < RESTARTS:
+        await agent.restart_backends()
+    return flatness(f"{restarts} back-end restarts", before, await at_rest(agent))
+
+
+async def run(rig: Rig) -> list[Verdict]:
+    return await read(rig) + await restart(rig)

@@ -1,0 +1,53 @@
+"""What one part runs on: a folder, the server, and programs that are stopped when it ends."""
+
+import tempfile
+from pathlib import Path
+from typing import Self, TypeVar
+
+from . import install
+from .agent import Agent
+from .cards import Cards
+from .options import Options
+from .program import Program
+from .server import Server
+
+AnyProgram = TypeVar("AnyProgram", bound=Program)
+
+
+class Rig:
+    def __init__(self, folder: Path, options: Options) -> None:
+        self.folder = folder
+        self.options = options
+        self.server = Server(folder)
+        self.programs: list[Program] = []
+
+    async def __aenter__(self) -> Self:
+        await self.server.start()
+        return self
+
+    async def __aexit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        for program in self.programs:
+            if failure and program.process:
+                print(f"The log of {program.name} ends:", *program.log.read_text().splitlines()[-10:], sep="\n  ")
+            await program.stop()
+            await program.scraper.close()
+        await self.server.stop()
+
+    def cards(self, count: int) -> Cards:
+        return Cards(Path(tempfile.mkdtemp(dir=self.folder)), count)
+
+    def add(self, program: AnyProgram) -> AnyProgram:
+        self.programs.append(program)
+        return program
+
+    async def agent(self, card_count: int, *, per_card: bool = True, plugins: int = 0) -> Agent:
+        """A connected agent that paired in an earlier run, as on any day but its first."""
+        cards = self.cards(card_count)
+        binary = install.private_copy(self.options.binary or install.AGENT, cards.folder)
+        agent = self.add(Agent(binary, cards, self.server, per_card, plugins))
+        agent.start()
+        await agent.connected()
+        await agent.stop()
+        agent.start()
+        await agent.connected()
+        return agent

@@ -1,0 +1,124 @@
+"""The server's side of the protocol over TLS, noting when each status arrives."""
+
+import asyncio
+import secrets
+import socket
+import struct
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from aiohttp import web
+
+from . import certificates
+
+PORT = 8443
+STATUS_SECONDS = 5
+PING_SECONDS = 20
+CONFIG = {"allocation": 100, "lentVramMb": 24564, "concurrency": 2, "paused": False, "autoYield": True}
+# Up to `tcpi_last_data_recv` of the kernel's `tcp_info`: milliseconds since data last came.
+TCP_INFO = struct.Struct("52xI")
+
+
+@dataclass(frozen=True)
+class Status:
+    handled: float
+    # By the kernel's coarser clock, but free of the time that this server takes to work through a burst.
+    arrived: float
+    busy: bool
+
+
+@dataclass
+class Session:
+    websocket: web.WebSocketResponse
+    transport: asyncio.Transport
+    card_name: str
+    statuses: list[Status] = field(default_factory=list)
+
+    def note_status(self, busy: bool) -> None:
+        info = self.transport.get_extra_info("socket").getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, TCP_INFO.size)
+        now = time.monotonic()
+        self.statuses.append(Status(now, now - TCP_INFO.unpack(info)[0] / 1000, busy))
+
+    async def keep_pinging(self) -> None:
+        with suppress(ConnectionError):
+            while True:
+                await asyncio.sleep(PING_SECONDS)
+                await self.websocket.ping()
+
+
+class Server:
+    url = f"https://127.0.0.1:{PORT}"
+
+    def __init__(self, folder: Path) -> None:
+        self.authority, self.tls = certificates.issue(folder)
+        self.codes: set[str] = set()
+        self.tokens: set[str] = set()
+        self.sessions: dict[str, Session] = {}
+        self.welcomed = 0
+        self.declined = 0
+
+    async def start(self) -> None:
+        app = web.Application()
+        app.add_routes([web.post("/api/worker/pair", self.pair), web.get("/api/worker/ws", self.converse)])
+        self.runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+        await self.runner.setup()
+        self.site = web.TCPSite(self.runner, "127.0.0.1", PORT, ssl_context=self.tls, backlog=4096)
+        await self.site.start()
+
+    async def stop(self) -> None:
+        """Like a crash: no session gets a close frame."""
+        await self.site.stop()
+        for session in self.sessions.values():
+            session.transport.abort()
+        await self.runner.cleanup()
+
+    def reporting(self) -> list[Session]:
+        return [session for session in self.sessions.values() if session.statuses]
+
+    def issue_codes(self, count: int) -> list[str]:
+        self.codes = {f"CODE-{number:04}" for number in range(count)}
+        return sorted(self.codes)
+
+    def issue_token(self) -> str:
+        token = f"mw_{secrets.token_hex(24)}"
+        self.tokens.add(token)
+        return token
+
+    async def pair(self, request: web.Request) -> web.Response:
+        body = await request.json()
+        if body["code"] not in self.codes:
+            return web.json_response({"error": "unknown code"}, status=400)
+        self.codes.remove(body["code"])
+        return web.json_response({"token": self.issue_token(), "workerId": body["code"], "name": body["name"]})
+
+    async def converse(self, request: web.Request) -> web.WebSocketResponse:
+        websocket = web.WebSocketResponse()
+        # An agent that is stopping may leave at any point, which `receive_json` reports as a TypeError.
+        with suppress(ConnectionError, TypeError):
+            await websocket.prepare(request)
+            hello = await websocket.receive_json()
+            if hello["token"] not in self.tokens:
+                await websocket.close(code=4001)
+            elif request.transport:
+                await self.hold(hello["token"], Session(websocket, request.transport, hello["gpu"]["name"]))
+        return websocket
+
+    async def hold(self, token: str, session: Session) -> None:
+        self.sessions[token] = session
+        self.welcomed += 1
+        pings = asyncio.create_task(session.keep_pinging())
+        try:
+            await session.websocket.send_json({"type": "welcome", "workerId": "w", "name": "bench", "config": CONFIG})
+            async for frame in session.websocket:
+                if frame.type != web.WSMsgType.TEXT or session.transport.is_closing():
+                    break
+                message = frame.json()
+                if message["type"] == "status":
+                    session.note_status(message["busy"])
+                self.declined += message["type"] == "error"
+        finally:
+            pings.cancel()
+            if self.sessions.get(token) is session:
+                del self.sessions[token]
