@@ -8,7 +8,9 @@ use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use telemetry_backends::{Card, PciAddress, Reading};
 
+use crate::protocol::Token;
 use crate::report::BusyRule;
+use crate::state::{Device, Owner};
 
 pub fn at(seconds: f64) -> Duration {
     Duration::from_millis((seconds * 1000.0).round() as u64)
@@ -47,4 +49,11 @@ pub fn reading(compute_percent: f64) -> Reading {
     let mut reading = Reading::default();
     reading.compute_percent = Some(compute_percent);
     reading
+}
+
+pub const SERVER: &str = "https://meris.test";
+
+pub fn device(owner: Owner, token: &str) -> Device {
+    let (name, token) = (format!("paired-{}", owner.gpu().unwrap_or("host")), Token::parse(token).unwrap());
+    Device::new(SERVER.into(), owner, name, token, &[])
 }

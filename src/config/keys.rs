@@ -110,7 +110,9 @@ impl Key {
     /// Drops the spaces around text, and the letter case of words.
     pub fn tidy(&self, value: &mut Value) {
         match value {
-            Value::String(_, text) if matches!(self.kind, Kind::Word | Kind::Words) => *text = text.trim().to_lowercase(),
+            Value::String(_, text) if matches!(self.kind, Kind::Word | Kind::Words) => {
+                *text = text.trim().to_lowercase()
+            }
             Value::String(_, text) => *text = text.trim().to_owned(),
             Value::Array(_, items) => {
                 items.iter_mut().for_each(|item| self.tidy(item));

@@ -53,7 +53,8 @@ impl Inputs {
         if let Some(first) = self.variable("STATE_DIRECTORY").and_then(|folders| folders.split(':').next()) {
             return first.to_owned();
         }
-        let system_wide = self.is_root || Path::new(SYSTEM_STATE_DIR).is_symlink() || Path::new(SYSTEM_STATE_DIR).exists();
+        let system_wide =
+            self.is_root || Path::new(SYSTEM_STATE_DIR).is_symlink() || Path::new(SYSTEM_STATE_DIR).exists();
         let own = self.xdg_folder("XDG_STATE_HOME", ".local/state").filter(|_| !system_wide);
         own.map_or(SYSTEM_STATE_DIR.to_owned(), |folder| folder.display().to_string())
     }
@@ -72,7 +73,9 @@ impl Loaded {
             let value = match (key.kind, self.layers.find_value(key.path)) {
                 (_, Err(_)) => "(not set)".to_owned(),
                 (Kind::Secrets, _) => format!("({} hidden)", self.config.pairing.codes.len()),
-                (Kind::Tables, _) => format!("{:?}", Vec::from_iter(self.config.telemetry.plugins.iter().map(|p| &p.name))),
+                (Kind::Tables, _) => {
+                    format!("{:?}", Vec::from_iter(self.config.telemetry.plugins.iter().map(|p| &p.name)))
+                }
                 (_, Ok(value)) => serde_json::to_string(&value).unwrap_or_default(),
             };
             [key.path.to_owned(), value, source_of(&self.layers, key.path)]
@@ -130,7 +133,8 @@ fn file(path: &Path) -> Result<Layer, ConfigError> {
         .map_err(|error| ConfigError(format!("cannot read {source}: {error}; check the path, or use sudo")))?;
     // The parser's own report quotes the line, which may hold a code.
     let mut values: Dict = Toml::from_str(&text).map_err(|error| {
-        let line = error.span().map_or(1, |span| text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1);
+        let line =
+            error.span().map_or(1, |span| text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1);
         let problem = printable(error.message());
         ConfigError(format!("{source}, line {line}, is not TOML: {problem}; write `key = value`, with text in quotes"))
     })?;
@@ -155,7 +159,11 @@ fn variables(inputs: &Inputs, warnings: &mut Vec<String>) -> Vec<Layer> {
         let key = Key::nearest(&path.replace("__", "."));
         if key.variable() != capitals {
             // Only a warning: Kubernetes injects MERIS_AGENT_PORT and the like.
-            warnings.push(format!("{} is no setting and is ignored; the nearest is {}", printable(name), key.variable()));
+            warnings.push(format!(
+                "{} is no setting and is ignored; the nearest is {}",
+                printable(name),
+                key.variable()
+            ));
         } else if let Some(text) = inputs.variable(name) {
             layers.push(Layer::one(name.clone(), key.path, key.read(text)));
         }

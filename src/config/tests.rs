@@ -1,7 +1,11 @@
 use super::keys::KEYS;
 use super::*;
 
-fn load_with(file: impl AsRef<[u8]>, variables: &[(&str, &str)], flags: &[(&str, &str)]) -> Result<Loaded, ConfigError> {
+fn load_with(
+    file: impl AsRef<[u8]>,
+    variables: &[(&str, &str)],
+    flags: &[(&str, &str)],
+) -> Result<Loaded, ConfigError> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("agent.toml");
     std::fs::write(&path, file).unwrap();
@@ -25,8 +29,10 @@ fn refusal(file: &str, variables: &[(&str, &str)]) -> String {
 #[test]
 fn flags_beat_variables_which_beat_the_file_and_each_value_knows_its_source() {
     let file = "name = 'file'\nmode = 'per-card'\nlog.level = 'warn'";
-    let loaded = load_with(file, &[("MERIS_NAME", "007"), ("MERIS_LOG__LEVEL", "error")], &[("log.level", "debug")]).unwrap();
-    let shown = |key: &str| loaded.effective().find(|row| row[0] == key).map(|[_, value, source]| (value, source)).unwrap();
+    let loaded =
+        load_with(file, &[("MERIS_NAME", "007"), ("MERIS_LOG__LEVEL", "error")], &[("log.level", "debug")]).unwrap();
+    let shown =
+        |key: &str| loaded.effective().find(|row| row[0] == key).map(|[_, value, source]| (value, source)).unwrap();
 
     assert_eq!(shown("name"), ("\"007\"".into(), "MERIS_NAME".into()));
     assert_eq!(shown("log.level"), ("\"debug\"".into(), "--set".into()));
@@ -52,7 +58,10 @@ fn an_unknown_key_is_named_with_the_nearest_real_one() {
 #[test]
 fn an_unknown_variable_only_warns() {
     let loaded = load_with("", &[("MERIS_METRICS_LISTEN", "x"), ("PATH", "/bin")], &[]).unwrap();
-    assert_eq!(loaded.warnings, ["MERIS_METRICS_LISTEN is no setting and is ignored; the nearest is MERIS_METRICS__LISTEN"]);
+    assert_eq!(
+        loaded.warnings,
+        ["MERIS_METRICS_LISTEN is no setting and is ignored; the nearest is MERIS_METRICS__LISTEN"]
+    );
 }
 
 #[test]
@@ -100,11 +109,14 @@ fn a_file_as_windows_saves_it_is_the_same_as_a_clean_one() {
 
 #[test]
 fn variables_as_people_type_them_are_understood() {
-    for list in ["AAAA-BBBB,CCCC-DDDD", " aaaa-bbbb; cccc-dddd,\r\n", "\"AAAA-BBBB,CCCC-DDDD\"", "['AAAA-BBBB', 'CCCC-DDDD']"] {
+    for list in
+        ["AAAA-BBBB,CCCC-DDDD", " aaaa-bbbb; cccc-dddd,\r\n", "\"AAAA-BBBB,CCCC-DDDD\"", "['AAAA-BBBB', 'CCCC-DDDD']"]
+    {
         let codes = config("", &[("MERIS_PAIRING__CODES", list)]).pairing.codes;
         assert_eq!(codes, ["AAAA-BBBB".parse().unwrap(), "CCCC-DDDD".parse().unwrap()], "{list}");
     }
-    let typed = config("name = 'rig'", &[("MERIS_NAME", ""), ("MERIS_ALLOW_INSECURE", "True\r"), ("meris_on_fatal", "HOLD")]);
+    let typed =
+        config("name = 'rig'", &[("MERIS_NAME", ""), ("MERIS_ALLOW_INSECURE", "True\r"), ("meris_on_fatal", "HOLD")]);
     assert_eq!((typed.name.as_str(), typed.allow_insecure, typed.on_fatal), ("rig", true, OnFatal::Hold));
 }
 

@@ -66,7 +66,8 @@ pub enum Reason {
 }
 
 impl Reason {
-    pub const ALL: [Self; 5] = [Self::Closed, Self::ConnectFailed, Self::Timeout, Self::ProtocolError, Self::CardsChanged];
+    pub const ALL: [Self; 5] =
+        [Self::Closed, Self::ConnectFailed, Self::Timeout, Self::ProtocolError, Self::CardsChanged];
 
     pub fn name(self) -> &'static str {
         match self {

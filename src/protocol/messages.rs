@@ -80,17 +80,6 @@ pub struct OwnerSettings {
     pub paused: Option<bool>,
 }
 
-impl OwnerSettings {
-    /// Our reading: a field that an update leaves out keeps its value.
-    pub fn updated(self, update: Self) -> Self {
-        Self {
-            allocation: update.allocation.or(self.allocation),
-            lent_vram_mb: update.lent_vram_mb.or(self.lent_vram_mb),
-            paused: update.paused.or(self.paused),
-        }
-    }
-}
-
 #[derive(Debug)]
 pub enum ServerMessage {
     Welcome(OwnerSettings),
@@ -188,7 +177,8 @@ mod tests {
     #[test]
     fn a_job_is_declined_with_its_id_as_it_came() {
         for id in [r#""j-1""#, "7", "123456789012345678901234567890", r#"{"a": 1.50}"#] {
-            let ServerMessage::Job { id: parsed } = ServerMessage::parse(&format!(r#"{{"id":{id},"type":"job"}}"#)) else {
+            let ServerMessage::Job { id: parsed } = ServerMessage::parse(&format!(r#"{{"id":{id},"type":"job"}}"#))
+            else {
                 panic!("{id} is a job");
             };
             assert!(AgentMessage::decline(&parsed).to_json().starts_with(&format!(r#"{{"type":"error","id":{id},"#)));

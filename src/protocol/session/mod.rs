@@ -68,10 +68,20 @@ pub enum Ending {
 pub enum Phase {
     /// Nothing is offered, or the offered token is stopped.
     Idle,
-    Connecting { deadline: Duration },
-    Greeting { deadline: Duration },
-    Connected { since: Duration, next_status: Duration, last_heard: Duration },
-    Backoff { until: Duration },
+    Connecting {
+        deadline: Duration,
+    },
+    Greeting {
+        deadline: Duration,
+    },
+    Connected {
+        since: Duration,
+        next_status: Duration,
+        last_heard: Duration,
+    },
+    Backoff {
+        until: Duration,
+    },
 }
 
 #[derive(Debug)]
@@ -80,7 +90,7 @@ pub struct Session {
     offer: Option<Offer>,
     /// The token of the latest `hello`. A fatal close is its verdict, even one that crosses our own close.
     greeted_with: Option<Token>,
-    stopped: Option<(Token, Fatal)>,
+    stopped: Option<Token>,
     backoff: Backoff,
 }
 
@@ -97,8 +107,8 @@ impl Session {
         self.offer.as_ref()
     }
 
-    /// The token that the server last refused for good, and why.
-    pub fn stopped(&self) -> Option<&(Token, Fatal)> {
+    /// The token that the server last refused for good.
+    pub fn stopped(&self) -> Option<&Token> {
         self.stopped.as_ref()
     }
 
@@ -147,7 +157,7 @@ impl Session {
     }
 
     fn change_offer(&mut self, now: Duration, offer: Option<Offer>) -> Vec<Action> {
-        let offer = offer.filter(|offer| self.stopped.as_ref().is_none_or(|(token, _)| *token != offer.token));
+        let offer = offer.filter(|offer| self.stopped() != Some(&offer.token));
         match (&std::mem::replace(&mut self.offer, offer), &self.offer) {
             (old, new) if old == new => Vec::new(),
             // The protocol has no message for a change of cards, so it takes a new `hello`.
@@ -213,7 +223,7 @@ impl Session {
         if self.offer.take_if(|offer| offer.token == token).is_some() {
             self.phase = Phase::Idle;
         }
-        self.stopped = Some((token, fatal));
+        self.stopped = Some(token);
         Some(Action::End(Ending::Stop(fatal)))
     }
 }

@@ -1,0 +1,82 @@
+//! Sending one code, in the order that loses nothing.
+
+use std::time::Duration;
+
+use hyper::header::CONTENT_TYPE;
+use hyper::{Method, Request};
+use serde_json::json;
+use tokio::time::timeout;
+
+use super::reply::Outcome;
+use crate::protocol::Token;
+use crate::protocol::messages::PAIR_PATH;
+use crate::protocol::session::CONNECT_DEADLINE;
+use crate::state::{Change, Device, Folder, Pairing, State};
+use crate::transport::{Connector, NetError, request};
+
+const MAX_REPLY_BYTES: usize = 64 << 10;
+const REPLY_DEADLINE: Duration = Duration::from_secs(20);
+
+/// One try of one code.
+pub struct Attempt {
+    pub pairing: Pairing,
+    /// The same session's earlier try, whose answer was lost.
+    unanswered: Option<Pairing>,
+    host_uuids: Vec<String>,
+}
+
+impl Attempt {
+    pub fn new(pairing: Pairing, state: &State, host_uuids: Vec<String>) -> Self {
+        Self { unanswered: state.pending(&pairing.server, &pairing.owner).cloned(), pairing, host_uuids }
+    }
+
+    /// The caller holds the pairing lock, and stores [`Self::change`] next.
+    pub async fn send(&self, connector: &Connector, folder: &Folder) -> Outcome {
+        // Connecting comes first so that an outage, in which no code can be spent, costs no writes.
+        let stream = match timeout(CONNECT_DEADLINE, connector.connect()).await.unwrap_or(Err(NetError::Timeout)) {
+            Ok(stream) => stream,
+            Err(error) => return Outcome::failed(error, false),
+        };
+        let (folder, sending) = (folder.clone(), [Change::Sending(self.pairing.clone())]);
+        if let Err(error) = crate::blocking(move || folder.reserve_room().and_then(|()| folder.update(&sending))).await
+        {
+            return Outcome::failed(format!("no code was sent, as its token couldn't be stored: {error}"), false);
+        }
+        let body = json!({"code": self.pairing.code, "name": self.pairing.name}).to_string();
+        let server = connector.server();
+        let head = Request::builder()
+            .method(Method::POST)
+            .uri(server.path(PAIR_PATH))
+            .header(CONTENT_TYPE, "application/json");
+        match timeout(REPLY_DEADLINE, request(stream, server.authority(), head, body, MAX_REPLY_BYTES)).await {
+            Ok(Ok(reply)) => Outcome::of(&reply),
+            Ok(Err(error)) => Outcome::failed(error, true),
+            Err(_) => Outcome::failed(format!("no reply came within {} s", REPLY_DEADLINE.as_secs()), true),
+        }
+    }
+
+    pub fn device(&self, token: &Token, worker_id: &Option<String>) -> Device {
+        let Pairing { server, owner, name, .. } = self.pairing.clone();
+        Device { worker_id: worker_id.clone(), ..Device::new(server, owner, name, token.clone(), &self.host_uuids) }
+    }
+
+    /// What to store. The pending record stays for as long as the code's fate is in doubt.
+    pub fn change(&self, outcome: &Outcome) -> Option<Change> {
+        let code = &self.pairing.code;
+        match (outcome, &self.unanswered) {
+            (Outcome::Paired { token, worker_id }, _) => {
+                Some(Change::Paired(self.device(token, worker_id), Some(code.hash())))
+            }
+            (Outcome::Failed { may_be_spent: true, .. }, _) => None,
+            (Outcome::Failed { .. }, Some(earlier)) if earlier.code == *code => None,
+            _ => Some(Change::Abandoned(self.pairing.clone())),
+        }
+    }
+
+    /// Due once an earlier try's record is gone and didn't end in a token.
+    pub fn orphan_warning(&self, outcome: &Outcome) -> Option<String> {
+        let settled_badly =
+            |earlier: &&Pairing| earlier.code != self.pairing.code || matches!(outcome, Outcome::Refused(_));
+        self.unanswered.as_ref().filter(settled_badly).map(Pairing::orphan_warning)
+    }
+}

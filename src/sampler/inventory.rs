@@ -1,0 +1,341 @@
+//! The host's cards, merged from what each back end says. Pure.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use telemetry_backends::lines::{Answer, Op};
+use telemetry_backends::{Backend, Card, Form, ProbeError, Reading};
+
+use super::choice;
+use super::identity::{Seen, identify};
+use super::schedule::Interest;
+use super::source::{Sighting, Source, vetted};
+use crate::config::{Gpus, Mode};
+use crate::report::{BusyRule, History};
+use crate::state::{KnownCard, Released, State};
+use crate::text::printable;
+
+/// Bounds what a plugin that invents cards or XIDs can make us keep.
+const MAX_KNOWN_CARDS: usize = 4096;
+const MAX_XID_KINDS: usize = 64;
+
+pub struct Policy {
+    pub backends: Vec<String>,
+    pub gpus: Gpus,
+    pub mode: Mode,
+    pub busy: BusyRule,
+    pub host_memory_bytes: u64,
+    /// Read the cards that won't be lent, too.
+    pub read_all: bool,
+}
+
+#[derive(Default)]
+pub struct Tracked {
+    pub card: Card,
+    /// The back end that reads it, or would if it could.
+    pub backend: Option<usize>,
+    pub history: History,
+    pub xids: BTreeMap<u32, u64>,
+    /// Why no back end reads it.
+    pub problem: Option<String>,
+    pub unwanted: Option<&'static str>,
+    /// Its unsupported load would keep the whole host busy.
+    pub left_out: bool,
+    pub released: bool,
+    /// It has been read within the last 30 s.
+    pub present: bool,
+    /// It has been lent, so its absence is news.
+    pub known: bool,
+    asleep: bool,
+    load_unsupported: bool,
+}
+
+impl Tracked {
+    pub fn is_lent(&self) -> bool {
+        self.present && self.unwanted.is_none() && !self.left_out
+    }
+
+    pub fn why_not_lent(&self) -> Option<&str> {
+        match self {
+            _ if self.is_lent() => None,
+            Self { released: true, .. } => Some("it is released; run `meris-agent resume` to lend it again"),
+            Self { unwanted: Some(reason), .. } => Some(reason),
+            Self { left_out: true, .. } => Some(
+                "its load can't be read, so it would keep the host busy; use per-card mode, or name it in gpus.include",
+            ),
+            _ => Some(self.problem.as_deref().unwrap_or("it hasn't been read yet")),
+        }
+    }
+}
+
+/// A back end's child.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Process {
+    pub pid: u32,
+    pub backend: usize,
+    /// It was killed and hasn't ended, so it may still hold a card.
+    pub dying: bool,
+}
+
+pub struct Inventory {
+    policy: Policy,
+    pub sources: Vec<Source>,
+    pub cards: BTreeMap<String, Tracked>,
+    known: Vec<KnownCard>,
+    newly_known: Vec<KnownCard>,
+    pub released: Released,
+    pub processes: Vec<Process>,
+    /// Every back end has had its say once, or its time. Until then ids may change, so none is kept.
+    pub started: bool,
+    /// Rises whenever something other than a reading changes.
+    pub revision: u64,
+    /// Something has changed that [`Self::settle`] must follow up.
+    pub(super) unsettled: bool,
+}
+
+impl Inventory {
+    pub fn new(policy: Policy, state: &State) -> Self {
+        let sources = policy.backends.iter().map(|name| Source { name: name.clone(), ..Source::default() }).collect();
+        let (cards, known, released) = (BTreeMap::new(), state.cards.clone(), state.released.clone());
+        let (newly_known, processes) = (Vec::new(), Vec::new());
+        Self {
+            policy,
+            sources,
+            cards,
+            known,
+            newly_known,
+            released,
+            processes,
+            started: false,
+            revision: 0,
+            unsettled: true,
+        }
+    }
+
+    /// The cards to store, since they are new or have changed.
+    pub fn take_newly_known(&mut self) -> Vec<KnownCard> {
+        std::mem::take(&mut self.newly_known)
+    }
+
+    /// Takes over what a command may have changed in the stored state.
+    pub fn recall(&mut self, state: &State) {
+        if self.known != state.cards || self.released != state.released {
+            (self.known, self.released, self.unsettled) = (state.cards.clone(), state.released.clone(), true);
+        }
+    }
+
+    /// In the order of their addresses, which is the order that `gpus` shows.
+    pub fn in_order(&self) -> Vec<(&String, &Tracked)> {
+        let mut cards: Vec<_> = self.cards.iter().collect();
+        cards.sort_by_key(|(_, tracked)| (tracked.card.pci.is_none(), tracked.card.pci));
+        cards
+    }
+
+    /// The UUIDs of the cards that are being read, which tell this host from a clone of its disk.
+    pub fn uuids(&self) -> Vec<String> {
+        self.cards.values().filter(|tracked| tracked.present).filter_map(|tracked| tracked.card.uuid.clone()).collect()
+    }
+
+    /// For a host that has nothing to lend: the first few cards' reasons, or else the back ends'.
+    pub fn why_nothing_is_lent(&self) -> String {
+        let cards = self.cards.iter().filter_map(|(id, tracked)| Some(format!("{id}: {}", tracked.why_not_lent()?)));
+        let running = self.sources.iter().filter(|source| source.dormant.is_none());
+        let backends = running.map(|source| format!("{}: {}", source.name, source.summary()));
+        let reasons: Vec<_> = cards.take(4).chain(backends).collect();
+        format!("no card can be lent, and `meris-agent gpus` says why in full ({})", reasons.join(" | "))
+    }
+
+    pub fn forget_readings(&mut self) {
+        self.cards.values_mut().for_each(|tracked| tracked.history.forget_readings());
+    }
+
+    /// `keys` is given where the list is not the one that the sightings were made under.
+    pub(super) fn listed(&mut self, backend: usize, outcome: Result<(), ProbeError>, keys: Option<&[String]>) {
+        let source = &mut self.sources[backend];
+        self.unsettled |= keys.is_some() || source.listed.as_ref() != Some(&outcome);
+        source.listed = Some(outcome);
+        if let Some(keys) = keys {
+            source.sightings = keys.iter().map(|key| (key.clone(), Sighting::default())).collect();
+        }
+    }
+
+    pub(super) fn answered(&mut self, now: Duration, backend: usize, key: &str, op: Op, answer: Answer) {
+        let Some(sighting) = self.sources[backend].sightings.get_mut(key) else { return };
+        let tracked = sighting.id.as_ref().and_then(|id| self.cards.get_mut(id)).filter(|tracked| !tracked.released);
+        let mut trouble = None;
+        match (answer, tracked) {
+            (Answer::Error(error), tracked) => {
+                trouble = Some((op, printable(&error.message)));
+                tracked
+                    .filter(|tracked| tracked.backend == Some(backend))
+                    .into_iter()
+                    .for_each(|t| t.history.forget_latest());
+            }
+            (Answer::Described(card), _) => {
+                let card = Some(vetted(card, self.policy.host_memory_bytes));
+                self.unsettled |= sighting.card != card;
+                sighting.card = card;
+                // A card may describe itself and still fail to be read.
+                trouble = sighting.trouble.clone().filter(|(failed, _)| *failed == Op::Read);
+            }
+            (Answer::Read(reading), Some(tracked)) => {
+                self.unsettled |= record(now, tracked, reading, &self.policy.busy)
+            }
+            _ => {}
+        }
+        self.unsettled |= sighting.trouble != trouble;
+        sighting.trouble = trouble;
+    }
+
+    /// Notices the cards that have gone unread for too long.
+    pub(super) fn age(&mut self, now: Duration) {
+        self.unsettled |= self.cards.values().any(|tracked| tracked.present && !tracked.history.is_present(now));
+    }
+
+    pub(super) fn settle(&mut self, now: Duration) {
+        self.merge_sightings();
+        self.choose(now);
+        self.remember();
+        (self.unsettled, self.revision) = (false, self.revision + 1);
+        for backend in 0..self.sources.len() {
+            let dormant = self.dormancy(backend);
+            let source = &mut self.sources[backend];
+            if std::mem::replace(&mut source.dormant, dormant).is_none() && dormant.is_some() {
+                (source.listed, source.read_time) = (None, None);
+                self.unsettled |= !std::mem::take(&mut source.sightings).is_empty();
+            }
+        }
+        if self.unsettled {
+            self.settle(now);
+        }
+    }
+
+    fn merge_sightings(&mut self) {
+        let seen = self.sources.iter().flat_map(|source| {
+            let described = source.sightings.iter().filter_map(|(key, sighting)| Some((key, sighting.card.as_ref()?)));
+            described.map(|(key, card)| Seen { backend: &source.name, key, card })
+        });
+        let mut identities = identify(&Vec::from_iter(seen), &self.known).into_iter();
+        let mut best: BTreeMap<String, (usize, &Sighting, Option<String>)> = BTreeMap::new();
+        for (backend, source) in self.sources.iter_mut().enumerate() {
+            for sighting in source.sightings.values_mut().filter(|sighting| sighting.card.is_some()) {
+                let Some((id, uuid)) = identities.next() else { break };
+                sighting.id = Some(id.clone());
+                let sighting = &*sighting;
+                let rank = |sighting: &Sighting| (sighting.problem().is_some(), !sighting.is_readable());
+                let entry = best.entry(id).or_insert((backend, sighting, None));
+                if rank(sighting) < rank(entry.1) {
+                    (entry.0, entry.1) = (backend, sighting);
+                }
+                entry.2 = entry.2.take().or(uuid);
+            }
+        }
+
+        let mut before = std::mem::take(&mut self.cards);
+        for known in &self.known {
+            let mut tracked =
+                before.remove(&known.id).unwrap_or_else(|| Tracked { card: recalled(known), ..Tracked::default() });
+            (tracked.backend, tracked.known) = (None, true);
+            tracked.problem =
+                Some("no back end lists it; if it is gone for good, run `meris-agent unpair --gpu ID`".into());
+            self.cards.insert(known.id.clone(), tracked);
+        }
+        for (id, (backend, sighting, uuid)) in best {
+            let unknown = || Tracked { known: false, ..before.remove(&id).unwrap_or_default() };
+            let tracked = self.cards.entry(id.clone()).or_insert_with(unknown);
+            // A back end that can't read the card knows less of it than the one that could.
+            if sighting.is_readable() || !tracked.known {
+                let uuid = uuid.or(tracked.card.uuid.take());
+                tracked.card = sighting.card.clone().unwrap_or_default();
+                tracked.card.uuid = uuid;
+            }
+            (tracked.backend, tracked.problem) = (Some(backend), sighting.problem().map(str::to_owned));
+        }
+    }
+
+    fn choose(&mut self, now: Duration) {
+        let gpus = &self.policy.gpus;
+        let has_discrete = self.cards.values().any(|tracked| tracked.card.form == Form::Discrete);
+        for (id, tracked) in &mut self.cards {
+            tracked.unwanted = choice::unwanted(gpus, id, &tracked.card, has_discrete);
+            tracked.released = self.released.covers(id);
+            if tracked.released {
+                (tracked.history, tracked.asleep) = (History::default(), false);
+            }
+            tracked.present = tracked.history.is_present(now);
+        }
+        let has_load = |tracked: &Tracked| tracked.present && tracked.unwanted.is_none() && !tracked.load_unsupported;
+        let would_idle_others = self.policy.mode == Mode::PerHost && self.cards.values().any(has_load);
+        for (id, tracked) in &mut self.cards {
+            tracked.left_out =
+                would_idle_others && tracked.load_unsupported && !choice::names(&gpus.include, id, &tracked.card);
+        }
+    }
+
+    fn remember(&mut self) {
+        let lendable = |tracked: &Tracked| self.started && tracked.present && tracked.unwanted.is_none();
+        let places: BTreeMap<String, usize> = self.known.iter().map(|known| known.id.clone()).zip(0..).collect();
+        for (id, tracked) in self.cards.iter_mut().filter(|(_, tracked)| lendable(tracked)) {
+            let Card { uuid, pci, name, vendor, form, .. } = tracked.card.clone();
+            let card = KnownCard { id: id.clone(), uuid, pci, name, vendor, form };
+            match places.get(id) {
+                Some(place) if self.known[*place] != card => self.known[*place] = card.clone(),
+                None if self.known.len() < MAX_KNOWN_CARDS => self.known.push(card.clone()),
+                _ => continue,
+            }
+            tracked.known = true;
+            self.newly_known.push(card);
+        }
+    }
+
+    fn dormancy(&self, backend: usize) -> Option<&'static str> {
+        let built_in = Backend::named(&self.sources[backend].name);
+        let of_vendor = |tracked: &&Tracked| Some(tracked.card.vendor.as_str()) == built_in.and_then(Backend::vendor);
+        let counts = |tracked: &&Tracked| tracked.unwanted.is_none() && (tracked.known || tracked.present);
+        let mut its_cards = self.cards.values().filter(of_vendor).filter(counts).peekable();
+        if self.released.all || its_cards.peek().is_some() && its_cards.all(|tracked| tracked.released) {
+            return Some("its cards are released");
+        }
+        let nvml = self.sources[..backend].iter().find(|source| source.name == Backend::Nvml.name())?;
+        let matters = |sighting: &&Sighting| self.tracked(sighting).is_none_or(|t| !t.released && t.unwanted.is_none());
+        let nvml_falls_short = matches!(nvml.listed, Some(Err(_)))
+            || nvml.sightings.values().filter(matters).any(|sighting| sighting.problem().is_some());
+        (built_in == Some(Backend::NvidiaSmi) && !nvml_falls_short)
+            .then_some("it starts only where NVML can't read a card")
+    }
+
+    pub fn tracked(&self, sighting: &Sighting) -> Option<&Tracked> {
+        self.cards.get(sighting.id.as_ref()?)
+    }
+
+    /// What `backend` should ask about this card. Those ahead of the one that reads it keep trying to win it back.
+    pub(super) fn interest(&self, backend: usize, sighting: &Sighting) -> Interest {
+        let Some(tracked) = self.tracked(sighting) else { return Interest { describe: true, read: false } };
+        let in_line = tracked.problem.is_some() || tracked.backend.is_none_or(|reader| backend <= reader);
+        let wanted = in_line && !tracked.released && (tracked.unwanted.is_none() || self.policy.read_all);
+        Interest { describe: wanted && !tracked.asleep, read: wanted && sighting.is_readable() }
+    }
+}
+
+/// Says whether more than the figures changed.
+fn record(now: Duration, tracked: &mut Tracked, mut reading: Reading, rule: &BusyRule) -> bool {
+    reading.drop_impossible(tracked.card.memory_total_bytes);
+    for xid in std::mem::take(&mut reading.xids) {
+        if tracked.xids.len() < MAX_XID_KINDS || tracked.xids.contains_key(&xid) {
+            *tracked.xids.entry(xid).or_default() += 1;
+        }
+    }
+    let before = (tracked.present, tracked.asleep, tracked.load_unsupported);
+    tracked.asleep = reading.asleep;
+    if !reading.asleep {
+        tracked.load_unsupported = reading.load_unsupported;
+    }
+    tracked.history.record(now, reading, rule);
+    before != (true, tracked.asleep, tracked.load_unsupported)
+}
+
+fn recalled(known: &KnownCard) -> Card {
+    let mut card = Card::new(&known.name, &known.vendor);
+    (card.uuid, card.pci, card.form) = (known.uuid.clone(), known.pci, known.form);
+    card
+}

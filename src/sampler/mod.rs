@@ -1,0 +1,19 @@
+//! Keeps the inventory of cards current, with every back end in a child process.
+//!
+//! `supervisor` decides, from each back end's `schedule`, and `driver` does what it says.
+
+mod child;
+mod choice;
+mod driver;
+mod identity;
+mod inventory;
+pub mod launch;
+mod schedule;
+mod source;
+mod supervisor;
+#[cfg(test)]
+mod tests;
+
+pub use driver::{Sampler, Survey};
+pub use inventory::{Inventory, Tracked};
+pub use source::Source;

@@ -1,0 +1,71 @@
+//! Each way of failing to reach the server, with its remedy.
+
+use std::error::Error;
+
+use hyper::StatusCode;
+use rustls::CertificateError;
+
+use crate::text::printable;
+
+#[derive(Debug, thiserror::Error)]
+pub enum NetError {
+    #[error("DNS doesn't resolve {host}: {cause}; check the name and this machine's resolver")]
+    Dns { host: String, cause: String },
+    #[error("cannot connect to {address}: {cause}; check the network and firewall, and whether HTTPS_PROXY is needed")]
+    Connect { address: String, cause: String },
+    #[error(
+        "cannot get through the proxy {proxy}: {cause}; check HTTPS_PROXY, its credentials (percent-encoded) and NO_PROXY"
+    )]
+    Proxy { proxy: String, cause: String },
+    #[error("TLS with {host} failed: {cause}; {remedy}")]
+    Tls { host: String, cause: String, remedy: &'static str },
+    #[error("the WebSocket upgrade was answered with HTTP {0}; {remedy}", remedy = upgrade_remedy(*.0))]
+    Upgrade(StatusCode),
+    #[error("the HTTP exchange failed: {0}; check `server`, and any proxy on the way")]
+    Http(String),
+    #[error("the reply is over the limit of {} KiB; check `server`", .0 >> 10)]
+    ReplyTooLarge(usize),
+    #[error("no connection within 15 s; run `meris-agent doctor` to see which step stalls")]
+    Timeout,
+}
+
+impl NetError {
+    pub(super) fn tls(host: &str, error: &std::io::Error) -> Self {
+        use CertificateError as Bad;
+        let remedy = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+            Some(rustls::Error::InvalidCertificate(fault)) => match fault {
+                Bad::Expired | Bad::ExpiredContext { .. } | Bad::NotValidYet | Bad::NotValidYetContext { .. } => {
+                    "check this machine's clock, and if it is right, the certificate's dates"
+                }
+                Bad::NotValidForName | Bad::NotValidForNameContext { .. } => {
+                    "the certificate is for another name, so check `server`, or sign in to the network's portal"
+                }
+                Bad::Other(_) => {
+                    "a self-signed certificate must not be marked CA:TRUE; reissue it, and name it or its CA in ca_file"
+                }
+                _ => {
+                    "the certificate is self-signed or its issuer isn't trusted; install ca-certificates, or set ca_file"
+                }
+            },
+            _ => "check that `server` has the right scheme and port",
+        };
+        Self::Tls { host: host.to_owned(), cause: causes(error), remedy }
+    }
+}
+
+fn upgrade_remedy(status: StatusCode) -> &'static str {
+    match status.as_u16() {
+        429 | 500.. => "the server is down or busy",
+        300..400 => "redirects aren't followed, so check `server`, or sign in to the network's portal",
+        _ => "check `server`; a reverse proxy must use HTTP/1.1 and pass the Upgrade and Connection headers on",
+    }
+}
+
+pub(super) fn chain<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |error| (*error).source())
+}
+
+/// An error and its sources, on one line.
+pub(super) fn causes(error: &(dyn Error + 'static)) -> String {
+    printable(&chain(error).map(ToString::to_string).collect::<Vec<_>>().join(": "))
+}

@@ -1,0 +1,87 @@
+//! A small HTTP server that slow or many clients can't exhaust.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use hyper::body::Incoming;
+use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use rustix::io::Errno;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::task::{JoinHandle, spawn_local};
+use tokio::time::{sleep, timeout};
+
+const CLIENT_DEADLINE: Duration = Duration::from_secs(10);
+const MAX_HEAD_BYTES: usize = 16 << 10;
+
+/// `[::]` means IPv4 too, whatever the system's default, and IPv4 alone on a kernel without IPv6.
+pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = match address {
+        SocketAddr::V4(_) => TcpSocket::new_v4()?,
+        SocketAddr::V6(_) => match TcpSocket::new_v6() {
+            Err(error) if address.ip().is_unspecified() && Errno::from_io_error(&error) == Some(Errno::AFNOSUPPORT) => {
+                return bind((Ipv4Addr::UNSPECIFIED, address.port()).into());
+            }
+            socket => {
+                socket.and_then(|socket| Ok(rustix::net::sockopt::set_ipv6_v6only(&socket, false).map(|()| socket)?))?
+            }
+        },
+    };
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(1024)
+}
+
+/// Past `max_clients` the oldest is dropped, so that stuck clients can't lock out a health check.
+pub async fn accept<F: Future<Output = ()> + 'static>(
+    listener: TcpListener,
+    max_clients: usize,
+    serve: impl Fn(TcpStream) -> F,
+) {
+    let mut clients: VecDeque<JoinHandle<_>> = VecDeque::new();
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            // Most likely out of descriptors, which trying again at once wouldn't mend.
+            sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        clients.retain(|client| !client.is_finished());
+        if clients.len() >= max_clients {
+            clients.pop_front().inspect(JoinHandle::abort);
+        }
+        clients.push_back(spawn_local(timeout(CLIENT_DEADLINE, serve(stream))));
+        // Lets this client be served before a flood of later ones pushes it out.
+        tokio::task::yield_now().await;
+    }
+}
+
+/// Answers the requests on one connection.
+pub async fn answer<F: Future<Output = Response<String>> + 'static>(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    respond: impl Fn(Request<Incoming>) -> F,
+) {
+    let service = service_fn(|request| {
+        let response = respond(request);
+        async move {
+            let mut response = response.await;
+            response.headers_mut().entry("connection").or_insert(HeaderValue::from_static("close"));
+            Ok::<_, Infallible>(response)
+        }
+    });
+    let connection = http1::Builder::new().max_buf_size(MAX_HEAD_BYTES).serve_connection(TokioIo::new(stream), service);
+    let _ = connection.with_upgrades().await;
+}
+
+pub fn reply(status: StatusCode, content_type: &'static str, body: impl Into<String>) -> Response<String> {
+    let mut response = Response::new(body.into());
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}
