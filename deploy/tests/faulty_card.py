@@ -3,8 +3,9 @@
 import json
 import sys
 
+CARD = {"name": "Simulated faulty GPU", "vendor": "nvidia", "pci": "0000:04:00.0", "memory_total_bytes": 8 << 30}
 ANSWERS = {
-    "describe": {"description": {"name": "Simulated faulty GPU", "vendor": "nvidia", "memory_total_bytes": 8 << 30}},
+    "describe": {"description": CARD},
     "read": {"reading": {"compute_percent": 90, "throttled": ["thermal"], "ecc_uncorrected": 2, "xids": [48]}},
 }
 
