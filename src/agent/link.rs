@@ -4,7 +4,6 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio::task::{JoinHandle, spawn_local};
@@ -26,13 +25,8 @@ pub struct Shared {
     pub host: Host,
     /// Wakes the agent's loop.
     pub wake: Notify,
-}
-
-#[derive(Clone)]
-pub struct Stop {
-    pub token: Token,
-    pub fatal: Fatal,
-    pub at: Duration,
+    /// The server's final words on tokens, oldest first, until the reconciler takes them.
+    pub stops: RefCell<Vec<(Token, Fatal)>>,
 }
 
 /// What the reconciler and the task both touch.
@@ -43,7 +37,6 @@ struct Desk {
     report: Rc<RefCell<SessionReport>>,
     assigned: RefCell<Option<Offer>>,
     held: RefCell<Option<Token>>,
-    stop: RefCell<Option<Stop>>,
     has_news: Cell<bool>,
 }
 
@@ -106,11 +99,7 @@ impl Link {
         self.desk.report.borrow().state == SessionState::Connected && self.desk.held.borrow().as_ref() == Some(token)
     }
 
-    pub fn stop(&self) -> Option<Stop> {
-        self.desk.stop.borrow().clone()
-    }
-
-    /// Whether any of the three above may have changed since the last call.
+    /// Whether the session has been welcomed or stopped, or has let go of a token, since the last call.
     pub fn take_news(&self) -> bool {
         self.desk.has_news.take()
     }
@@ -259,8 +248,7 @@ impl Driver {
                 None
             }
             Action::End(Ending::Stop(fatal)) => {
-                let at = self.shared.snapshot.clock.now();
-                self.desk.stop.replace(self.session.stopped().map(|token| Stop { token: token.clone(), fatal, at }));
+                self.shared.stops.borrow_mut().extend(self.session.stopped().map(|token| (token.clone(), fatal)));
                 self.desk.has_news.set(true);
                 self.shared.wake.notify_one();
                 None

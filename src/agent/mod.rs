@@ -65,7 +65,13 @@ impl Agent {
 
         let sampler = Sampler::new(config, keeper.state(), clock, false);
         let snapshot = Rc::new(Snapshot::new(config, clock, sampler.inventory.clone()));
-        let shared = Rc::new(Shared { snapshot, connector, host: crate::host::describe(), wake: Notify::new() });
+        let shared = Rc::new(Shared {
+            snapshot,
+            connector,
+            host: crate::host::describe(),
+            wake: Notify::new(),
+            stops: Default::default(),
+        });
         let mut tasks = JoinSet::new();
         tasks.spawn_local(sample(sampler, shared.clone()));
         tasks.spawn_local(http::serve(listener, shared.snapshot.clone()));

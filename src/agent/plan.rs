@@ -163,3 +163,98 @@ impl<'a> Names<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sampler::bench::Bench;
+    use crate::state::Change;
+    use crate::testing::{SERVER, card, device};
+
+    fn host(buses: &[u8]) -> Bench {
+        let mut bench = Bench::new(&["nvml"]);
+        buses.iter().for_each(|bus| bench.plug("nvml", card(*bus)));
+        bench.run(1.0);
+        bench
+    }
+
+    fn gpu(bus: u8) -> Owner {
+        Owner::Gpu(format!("GPU-{bus}"))
+    }
+
+    /// Each session's name, and its state or "lends".
+    fn plan(bench: &Bench, mode: Mode) -> Vec<String> {
+        let planner = Planner { server: SERVER.into(), mode, name: "rig".into() };
+        let summary = |slot: Slot| match slot.want {
+            Want::Lend(offer) => format!("{} lends {}", slot.name, offer.gpu.count),
+            Want::Wait(state, _) => format!("{} {} {:?}", slot.name, state.name(), slot.accepts),
+        };
+        planner.plan(&bench.inventory, &bench.state, &TokenUse::default()).into_iter().map(summary).collect()
+    }
+
+    #[test]
+    fn nothing_is_planned_before_the_cards_are_read() {
+        assert!(plan(&Bench::new(&["nvml"]), Mode::PerHost).is_empty());
+    }
+
+    #[test]
+    fn no_code_is_wanted_without_a_card() {
+        assert_eq!(plan(&host(&[]), Mode::PerHost), ["rig no_gpu None"]);
+        assert_eq!(plan(&host(&[1]), Mode::PerHost), ["rig unpaired Some(AnyCode)"]);
+    }
+
+    #[test]
+    fn a_card_keeps_its_name_and_a_new_one_takes_the_lowest_free_number() {
+        let mut bench = host(&[1, 2, 3]);
+        for (bus, name) in [(3, "rig-gpu0"), (9, "rig-gpu2")] {
+            bench.store(Change::Paired(Device { name: name.into(), ..device(gpu(bus), name) }, None));
+        }
+        let expected = [
+            "rig-gpu1 unpaired Some(AnyCode)",
+            "rig-gpu3 unpaired Some(AnyCode)",
+            "rig-gpu0 lends 1",
+            "rig-gpu2 no_gpu None",
+        ];
+        assert_eq!(plan(&bench, Mode::PerCard), expected);
+    }
+
+    #[test]
+    fn tokens_of_another_mode_or_server_are_not_used() {
+        let mut bench = host(&[1, 2]);
+        bench.store(Change::Paired(device(Owner::Host, "a"), None));
+        bench.store(Change::Paired(Device { server: "https://other.test".into(), ..device(gpu(1), "b") }, None));
+        assert!(plan(&bench, Mode::PerCard).iter().all(|session| session.contains("unpaired")));
+        assert_eq!(plan(&bench, Mode::PerHost), ["paired-host lends 2"]);
+    }
+
+    #[test]
+    fn a_cloned_disks_token_is_foreign_until_adopted_and_takes_only_a_code_meant_for_this_host() {
+        let cloned = Change::Paired(
+            Device { gpu_uuids: vec!["GPU-1".into(), "GPU-2".into()], ..device(Owner::Host, "a") },
+            None,
+        );
+        let cases = [
+            (&[2, 3][..], "paired-host lends 2"),
+            (&[], "paired-host no_gpu None"),
+            (&[3], "rig foreign Some(OwnCodeAfter(0))"),
+        ];
+        for (buses, expected) in cases {
+            let mut bench = host(buses);
+            bench.store(cloned.clone());
+            assert_eq!(plan(&bench, Mode::PerHost), [expected]);
+            bench.store(Change::Adopted { server: SERVER.into() });
+            assert!(!plan(&bench, Mode::PerHost)[0].contains("foreign"));
+        }
+    }
+
+    #[test]
+    fn a_released_card_leaves_the_hosts_hello_and_closes_its_own_session() {
+        let mut bench = host(&[1, 2]);
+        bench.store(Change::Paired(device(Owner::Host, "a"), None));
+        bench.store(Change::Paired(device(gpu(1), "b"), None));
+        bench.store(Change::Released(Some("GPU-1".into())));
+        bench.run(1.0);
+        assert_eq!(plan(&bench, Mode::PerHost), ["paired-host lends 1"]);
+        assert_eq!(plan(&bench, Mode::PerCard)[0], "paired-GPU-1 released None");
+    }
+}

@@ -8,7 +8,6 @@ use super::link::{Link, Shared};
 use super::pairer::Pairer;
 use super::plan::{Planner, Slot, TokenUse, Want};
 use crate::config::{Config, Gpus, Mode};
-use crate::observe::sessions::SessionState;
 use crate::observe::snapshot::{Topic, UnusedToken};
 use crate::pairing::pool::Need;
 use crate::protocol::close::Fatal;
@@ -21,7 +20,9 @@ pub struct Reconciler {
     selection: Gpus,
     links: BTreeMap<Owner, Link>,
     needs: Vec<Need>,
-    all_stopped: Option<Fatal>,
+    tokens: TokenUse,
+    last_stop: Option<Fatal>,
+    all_stopped: bool,
     /// The revisions of the state and the inventory that the sessions are in line with.
     revisions: Option<(u64, u64)>,
 }
@@ -35,7 +36,9 @@ impl Reconciler {
             selection,
             links: BTreeMap::new(),
             needs: Vec::new(),
-            all_stopped: None,
+            tokens: TokenUse::default(),
+            last_stop: None,
+            all_stopped: false,
             revisions: None,
         }
     }
@@ -46,7 +49,7 @@ impl Reconciler {
 
     /// The last one's reason, if the server has stopped every session.
     pub fn all_stopped(&self) -> Option<Fatal> {
-        self.all_stopped
+        self.last_stop.filter(|_| self.all_stopped)
     }
 
     pub fn resume(&self) {
@@ -69,6 +72,10 @@ impl Reconciler {
         if news == 0 && self.revisions == Some((keeper.revision, inventory.revision)) {
             return;
         }
+        for (token, fatal) in self.shared.stops.take() {
+            self.tokens.stopped.insert(token, fatal);
+            self.last_stop = Some(fatal);
+        }
         let newly_known = inventory.take_newly_known();
         if !newly_known.is_empty() {
             keeper.change(Change::CardsSeen(newly_known));
@@ -79,12 +86,8 @@ impl Reconciler {
         }
         self.revisions = Some((keeper.revision, inventory.revision));
 
-        let mut usage = TokenUse::default();
-        for (owner, link) in &self.links {
-            usage.stopped.extend(link.stop().map(|stop| (stop.token, stop.fatal)));
-            usage.held.extend(link.held().map(|token| (token, owner.clone())));
-        }
-        let slots = self.planner.plan(&inventory, keeper.state(), &usage);
+        self.tokens.held = self.links.iter().filter_map(|(owner, link)| Some((link.held()?, owner.clone()))).collect();
+        let slots = self.planner.plan(&inventory, keeper.state(), &self.tokens);
         self.publish(&slots, keeper.state(), &inventory);
         self.assign(slots);
     }
@@ -94,7 +97,7 @@ impl Reconciler {
         let mut changes = Vec::new();
         for device in state.devices.iter().filter(|device| device.server == self.planner.server) {
             let (token, Some(link)) = (device.token.clone(), self.links.get(&device.owner)) else { continue };
-            if link.stop().is_some_and(|stop| stop.token == token && stop.fatal == Fatal::Removed) {
+            if self.tokens.stopped.get(&token) == Some(&Fatal::Removed) {
                 changes.extend(
                     device.rejected.is_none().then(|| Change::Rejected { token, codes_at_hand: pairer.own_codes() }),
                 );
@@ -115,10 +118,8 @@ impl Reconciler {
         let need =
             |slot: &Slot| Some(Need { owner: slot.owner.clone(), name: slot.name.clone(), accepts: slot.accepts? });
         self.needs = slots.iter().filter_map(need).collect();
-        let is_stopped = |slot: &Slot| matches!(slot.want, Want::Wait(state, _) if SessionState::is_stopped(state));
-        let stops = slots.iter().filter_map(|slot| self.links.get(&slot.owner)?.stop());
-        self.all_stopped =
-            stops.max_by_key(|stop| stop.at).map(|stop| stop.fatal).filter(|_| slots.iter().all(is_stopped));
+        let is_stopped = |slot: &Slot| matches!(slot.want, Want::Wait(state, _) if state.is_stopped());
+        self.all_stopped = !slots.is_empty() && slots.iter().all(is_stopped);
 
         let mut unplanned = std::mem::take(&mut self.links);
         for slot in slots {

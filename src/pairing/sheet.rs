@@ -228,7 +228,7 @@ mod tests {
         fn rubbish_in_one_line_costs_no_other_host_its_code(bytes in damaged("\"rig-09\";\"BBBB-2222\";x")) {
             let sheet = parse(&format!("rig-08,CCCC-3333\n{}\nrig-07,AAAA-1111", String::from_utf8_lossy(&bytes)));
             let theirs = codes(&["CCCC-3333"]).remove(0);
-            prop_assert_eq!(sheet.own.last(), Some(&codes(&["AAAA-1111"])[0]).cloned().as_ref());
+            prop_assert!(sheet.own.ends_with(&codes(&["AAAA-1111"])));
             prop_assert!(!sheet.own.contains(&theirs) && !sheet.unnamed.contains(&theirs));
         }
     }

@@ -1,6 +1,6 @@
 //! Gives each card one id, whichever back end sees it and whatever that one can't read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use telemetry_backends::{Card, PciAddress};
 
@@ -15,14 +15,10 @@ pub struct Seen<'a> {
 
 /// The id and the usable UUID of each of `seen`, in order.
 pub fn identify(seen: &[Seen], known: &[KnownCard]) -> Vec<(String, Option<String>)> {
-    let mut uses: BTreeMap<_, usize> = BTreeMap::new();
-    for seen in seen {
-        *uses.entry((seen.backend, seen.card.uuid.as_deref())).or_default() += 1;
-    }
-    let shared =
-        |uuid: &str| seen.iter().any(|seen| uses.get(&(seen.backend, Some(uuid))).is_some_and(|uses| *uses > 1));
-    let any_shared = uses.iter().any(|((_, uuid), uses)| uuid.is_some() && *uses > 1);
-    let usable = |uuid: &&str| !is_placeholder(uuid) && !(any_shared && shared(uuid));
+    let mut given = BTreeSet::new();
+    let claims = seen.iter().filter_map(|seen| Some((seen.backend, seen.card.uuid.as_deref()?)));
+    let shared: BTreeSet<_> = claims.filter(|claim| !given.insert(*claim)).map(|(_, uuid)| uuid).collect();
+    let usable = |uuid: &&str| !is_placeholder(uuid) && !shared.contains(uuid);
     let uuids: Vec<_> = seen.iter().map(|seen| seen.card.uuid.as_deref().filter(usable)).collect();
 
     let mut by_uuid: BTreeMap<String, &str> =

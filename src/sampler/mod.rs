@@ -2,6 +2,8 @@
 //!
 //! `supervisor` decides, from each back end's `schedule`, and `driver` does what it says.
 
+#[cfg(test)]
+pub mod bench;
 mod child;
 mod choice;
 mod driver;

@@ -9,6 +9,7 @@ use crate::{Card, ErrorKind, Reading};
 const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/plugin/drm_plugin.py");
 
 #[test]
+#[ignore = "needs python3"]
 fn the_example_plugin_answers_from_the_tree_and_blames_a_bad_card_alone() {
     let host = Host::new();
     host.amd(0, "0000:03:00.0").set("gpu_busy_percent", "rubbish");
