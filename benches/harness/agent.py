@@ -9,11 +9,12 @@ from pathlib import Path
 from .cards import Cards
 from .install import STAND_INS
 from .processes import family
-from .program import Program, values
+from .program import Program, total, values
 from .server import Server
 from .waiting import polling
 
 PORT = 9477
+RESTARTS = "meris_probe_restarts_total"
 BUILT_IN_BACKENDS = ["nvml", "rocm-smi", "nvidia-smi", "sysfs"]
 
 
@@ -23,6 +24,7 @@ class Agent(Program):
         super().__init__("meris-agent", [binary, "run", "--config", folder / "agent.toml"], cards, PORT)
         self.server = server
         self.card_count = len(cards) + plugins
+        self.lending_backends = 1 + plugins
         self.session_count = self.card_count if per_card else 1
         self.state = folder / "state/state.json"
         (folder / "sys").mkdir()
@@ -53,24 +55,25 @@ class Agent(Program):
                 return
 
     async def stop(self) -> None:
+        if not self.process:
+            return
         await super().stop()
         async for _ in polling("the sessions to end"):
             if not self.server.sessions:
                 return
 
     async def restarts(self) -> int:
-        return int(sum(values(await self.scrape(), "meris_probe_restarts_total")))
+        return total(await self.scrape(), RESTARTS)
 
     async def restart_backends(self) -> None:
-        """Kills every child, and returns once all cards are read again."""
-        before = await self.restarts()
+        """Kills every child, and returns once all are back and every card has a load again."""
+        before = await self.scrape()
         for child in family(self.pid)[1:]:
             with suppress(ProcessLookupError):
                 os.kill(child, signal.SIGKILL)
-        lending = 1 + self.card_count - len(self.cards)
         async for _ in polling("the back ends to restart", interval=0.5):
-            scrape = await self.scrape()
-            restarted = sum(values(scrape, "meris_probe_restarts_total")) >= before + lending
-            working = sum(values(scrape, "meris_probe_up")) >= lending
-            if restarted and working and sum(values(scrape, "meris_gpu_up")) == self.card_count:
+            now = await self.scrape()
+            died = total(now, RESTARTS) >= total(before, RESTARTS) + self.lending_backends
+            back = total(now, "meris_probe_up") >= total(before, "meris_probe_up")
+            if died and back and len(values(now, "meris_gpu_utilization_ratio")) == self.card_count:
                 return

@@ -62,3 +62,7 @@ def series(scrape: str) -> list[str]:
 
 def values(scrape: str, metric: str) -> list[float]:
     return [float(line.split()[-1]) for line in series(scrape) if line.startswith(f"{metric}{{")]
+
+
+def total(scrape: str, metric: str) -> int:
+    return int(sum(values(scrape, metric)))

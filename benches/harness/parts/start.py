@@ -25,9 +25,8 @@ def load_and_list(floor: Path, environment: dict[str, str]) -> float:
         return time.monotonic() - start
 
 
-async def shake_hands(server: Server) -> float:
+async def shake_hands(server: Server, tls: ssl.SSLContext) -> float:
     """TCP, TLS, the upgrade, `hello` and `welcome`, from a client that is already running."""
-    tls = ssl.create_default_context(cafile=server.authority)
     hello = {"type": "hello", "token": server.issue_token(), "gpu": {"name": "Simulated GPU"}}
     async with aiohttp.ClientSession() as client:
         start = time.monotonic()
@@ -47,12 +46,12 @@ async def first_status(agent: Agent) -> float:
 async def run(rig: Rig) -> list[Verdict]:
     agent = await rig.agent(CARDS, per_card=False)
     floor = install.floor(agent.cards.library)
+    tls = ssl.create_default_context(cafile=rig.server.authority)
     rounds = []
     for _ in range(ROUNDS):
         await agent.stop()
-        rounds.append(
-            (load_and_list(floor, agent.environment), await shake_hands(rig.server), await first_status(agent))
-        )
+        steps = load_and_list(floor, agent.environment), await shake_hands(rig.server, tls)
+        rounds.append((*steps, await first_status(agent)))
     listing, handshake, ours = (1000 * median(times) for times in zip(*rounds, strict=True))
     print(f"medians of {ROUNDS}: load and list {listing:.2f} ms, handshake {handshake:.2f} ms, the agent {ours:.2f} ms")
     return [Verdict("start to first status, against those two steps", ours / (listing + handshake), 3, "times")]
