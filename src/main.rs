@@ -4,6 +4,7 @@ mod agent;
 mod cli;
 mod clock;
 mod config;
+mod ffi;
 mod host;
 mod observe;
 mod pairing;

@@ -21,6 +21,7 @@ impl CardLog {
                 tracked.problem.as_ref().filter(|_| tracked.known && !tracked.released && tracked.unwanted.is_none());
             let line = match (problem, tracked.why_not_lent()) {
                 (Some(problem), _) => format!("cannot be read: {problem}"),
+                (None, _) if tracked.backend.is_none() && !tracked.released => continue,
                 (None, Some(reason)) => format!("not lent: {reason}"),
                 (None, None) => format!("read through {reader}"),
             };

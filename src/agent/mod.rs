@@ -34,6 +34,8 @@ use crate::transport::{Connector, listener};
 const SHUTDOWN_DEADLINE: Duration = Duration::from_millis(1500);
 /// Shorter gaps between the two clocks come from reading them one after the other.
 const SHORTEST_SUSPEND: Duration = Duration::from_secs(1);
+/// Free memory is handed back often while the agent starts, and then this often.
+const TRIM_INTERVAL: Duration = Duration::from_secs(60);
 
 pub struct Agent {
     pub listen: SocketAddr,
@@ -62,8 +64,9 @@ impl Agent {
             RunningAgent { pid: std::process::id(), server: config.server.to_string(), mode: config.mode, listen };
         lock.announce(&folder, &running)?;
         crate::host::allow_many_sockets();
+        crate::ffi::share_one_heap();
 
-        let sampler = Sampler::new(config, keeper.state(), clock, false);
+        let sampler = Sampler::new(config, keeper.state(), clock, false)?;
         let snapshot = Rc::new(Snapshot::new(config, clock, sampler.inventory.clone()));
         let shared = Rc::new(Shared {
             snapshot,
@@ -112,7 +115,7 @@ impl Agent {
 
     async fn work(&mut self) -> Fatal {
         let snapshot = self.snapshot();
-        let mut suspended = time_suspended();
+        let (mut suspended, mut next_trim) = (time_suspended(), Duration::from_secs(1));
         loop {
             logs::tick(snapshot.clock.now());
             if std::mem::replace(&mut suspended, time_suspended()) + SHORTEST_SUSPEND < suspended {
@@ -131,12 +134,12 @@ impl Agent {
                 continue;
             }
             let now = snapshot.clock.now();
-            let deadline = Some(self.pairer.pause_end())
-                .filter(|end| *end > now)
-                .into_iter()
-                .fold(next_second(now), Duration::min);
+            if now >= next_trim {
+                crate::ffi::return_free_memory();
+                next_trim = now + TRIM_INTERVAL.min(now);
+            }
             tokio::select! {
-                () = snapshot.clock.sleep_until(Some(deadline)) => {}
+                () = snapshot.clock.sleep_until(Some(self.pairer.pause_end()).filter(|end| *end > now)) => {}
                 () = self.shared.wake.notified() => {}
                 () = self.pairer.finish(&mut self.keeper), if self.pairer.is_sending() => {}
             }
@@ -144,13 +147,18 @@ impl Agent {
     }
 }
 
+/// Also wakes the agent's loop, each second and on news, which saves that loop a timer of its own.
 async fn sample(mut sampler: Sampler, shared: Rc<Shared>) {
-    let (mut log, mut revision) = (card_log::CardLog::default(), 0);
+    let (mut log, mut revision, mut next_wake) = (card_log::CardLog::default(), 0, Duration::ZERO);
     loop {
         sampler.step().await;
-        let inventory = sampler.inventory.borrow();
-        if inventory.started && std::mem::replace(&mut revision, inventory.revision) != revision {
+        let (inventory, now) = (sampler.inventory.borrow(), shared.snapshot.clock.now());
+        let has_news = inventory.started && std::mem::replace(&mut revision, inventory.revision) != revision;
+        if has_news {
             log.changes(&inventory);
+        }
+        if has_news || now >= next_wake {
+            next_wake = next_second(now);
             shared.wake.notify_one();
         }
     }

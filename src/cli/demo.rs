@@ -35,7 +35,7 @@ pub struct Arguments {
 
 pub async fn run(mut config: Config, arguments: Arguments) -> Outcome {
     let (signal, clock, is_live) = (stop_signal()?, Clock::start(), stdout().is_terminal());
-    let (cards, which) = choose_cards(&mut config).await;
+    let (cards, which) = choose_cards(&mut config).await?;
 
     let events = Rc::<RefCell<Vec<String>>>::default();
     let log = events.clone();
@@ -76,10 +76,10 @@ pub async fn run(mut config: Config, arguments: Arguments) -> Outcome {
 }
 
 /// How many cards there are to lend, and in words which.
-async fn choose_cards(config: &mut Config) -> (usize, &'static str) {
+async fn choose_cards(config: &mut Config) -> std::io::Result<(usize, &'static str)> {
     config.mode = Mode::PerCard;
     match Sampler::survey(config, &State::default())
-        .await
+        .await?
         .inventory
         .cards
         .values()
@@ -90,9 +90,9 @@ async fn choose_cards(config: &mut Config) -> (usize, &'static str) {
             let plugin = simulated::plugin();
             (config.telemetry.backends, config.telemetry.plugins) = (vec![plugin.name.clone()], vec![plugin]);
             config.gpus = Gpus::default();
-            (2, "SIMULATED, as this machine has none to lend")
+            Ok((2, "SIMULATED, as this machine has none to lend"))
         }
-        real => (real, "this machine's own"),
+        real => Ok((real, "this machine's own")),
     }
 }
 

@@ -52,7 +52,7 @@ pub async fn run(loaded: Result<Loaded, ConfigError>, format: Format) -> Outcome
                 note.iter().for_each(|note| checks.add("codes", Verdict::Warning, note));
             }
             let state = checks.state(config);
-            let inventory = Sampler::survey(config, state.as_ref().unwrap_or(&State::default())).await.inventory;
+            let inventory = Sampler::survey(config, state.as_ref().unwrap_or(&State::default())).await?.inventory;
             checks.cards(&inventory);
             checks.tokens(config, &inventory, state.as_ref());
             checks.network(connector).await;

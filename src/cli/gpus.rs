@@ -17,7 +17,7 @@ pub async fn run(config: &Config, format: Format) -> Outcome {
         output::warn(format_args!("{error} (so released and absent cards are not known here)"));
         Default::default()
     });
-    let survey = Sampler::survey(config, &state).await;
+    let survey = Sampler::survey(config, &state).await?;
     let (gpus, backends) = (GpuReport::all(&survey.inventory, survey.time), BackendReport::all(&survey.inventory));
     output::either(format.json, &json!({"gpus": gpus, "backends": backends}), describe(&gpus, &backends))?;
     success_if(true)

@@ -60,7 +60,7 @@ pub async fn card_id(config: &Config, state: &State, text: &str) -> anyhow::Resu
     let cards = match running_agent(config).await {
         Ok(Some(report)) => report.gpus,
         _ => {
-            let survey = Sampler::survey(config, state).await;
+            let survey = Sampler::survey(config, state).await?;
             GpuReport::all(&survey.inventory, survey.time)
         }
     };

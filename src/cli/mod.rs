@@ -47,8 +47,12 @@ pub fn main() -> ExitCode {
     };
     outcome.unwrap_or_else(|error| {
         output::complain(format_args!("{error:#}"));
-        ExitCode::from(if error.is::<ConfigError>() || error.is::<Usage>() { 2 } else { 1 })
+        exit_code(&error)
     })
+}
+
+fn exit_code(error: &anyhow::Error) -> ExitCode {
+    ExitCode::from(if error.is::<ConfigError>() || error.is::<Usage>() { 2 } else { 1 })
 }
 
 fn on_one_thread(command: impl Future<Output = Outcome>) -> Outcome {

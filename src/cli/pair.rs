@@ -62,7 +62,7 @@ pub async fn run(config: &Config, arguments: Arguments) -> Outcome {
             "the agent that runs on this state folder wouldn't use the token; add --mode {mode} --server {server}"
         )));
     }
-    let mut survey = Sampler::survey(config, &folder.load()?).await;
+    let mut survey = Sampler::survey(config, &folder.load()?).await?;
     let _lock = folder.lock_for_pairing(LOCK_PATIENCE)?;
     folder.update(&[Change::CardsSeen(survey.inventory.take_newly_known())])?;
     let (state, uuids) = (folder.load()?, survey.inventory.uuids());
@@ -89,6 +89,14 @@ pub async fn run(config: &Config, arguments: Arguments) -> Outcome {
     if others().any(|other| other.name == name) {
         bail!(Usage(format!("another card is already called {name:?}; give a different --name")));
     }
+    // Said first, as what follows replaces the record of that try.
+    let is_retried = |earlier: &&Pairing| matches!(&credential, Credential::Code(code) if *code == earlier.code);
+    state
+        .pending(&server, &owner)
+        .filter(|earlier| !is_retried(earlier))
+        .map(Pairing::orphan_warning)
+        .iter()
+        .for_each(output::warn);
     let (device, code) = match credential {
         Credential::Token(token) => {
             if let Some(other) = others().find(|other| other.token == token) {

@@ -42,7 +42,7 @@ pub async fn resume(config: &Config, target: Target) -> Outcome {
     let state = folder.load()?;
     if let Some(device) =
         state.device(&config.server.to_string(), &crate::state::Owner::Host).filter(|_| !state.released.all)
-        && device.is_foreign(&crate::sampler::Sampler::survey(config, &state).await.inventory.uuids())
+        && device.is_foreign(&crate::sampler::Sampler::survey(config, &state).await?.inventory.uuids())
     {
         changes.push(Change::Adopted { server: device.server.clone() });
         text += &format!(", and adopted the token of {} for these cards", device.name);

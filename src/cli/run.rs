@@ -1,15 +1,22 @@
 use std::process::ExitCode;
 
-use super::Outcome;
+use super::{Outcome, exit_code};
 use crate::agent::{Agent, stop_signal};
-use crate::config::Loaded;
+use crate::config::{Loaded, LogLevel};
 use crate::observe::logs;
 
 pub async fn run(loaded: Loaded) -> Outcome {
     let stop = stop_signal()?;
     logs::start(&loaded.config.log);
     loaded.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    let agent = Agent::start(&loaded.config)?;
+    let agent = match Agent::start(&loaded.config) {
+        Ok(agent) => agent,
+        Err(error) if loaded.config.log.level == LogLevel::Off => return Err(error),
+        Err(error) => {
+            tracing::error!("{error:#}");
+            return Ok(exit_code(&error));
+        }
+    };
     drop(loaded);
     let code = agent.run(stop).await.map_or(0, |fatal| fatal.exit_code());
     tracing::info!(exit_code = code, "stopped");

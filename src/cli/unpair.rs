@@ -4,7 +4,7 @@ use super::args::Target;
 use super::{Outcome, lookup, output, success_if};
 use crate::config::Config;
 use crate::sampler::Sampler;
-use crate::state::{Change, Folder, Owner};
+use crate::state::{Change, Folder, Owner, Pairing};
 
 pub async fn run(config: &Config, target: Target) -> Outcome {
     let (folder, server) = (Folder::prepare(&config.state_dir)?, config.server.to_string());
@@ -13,10 +13,11 @@ pub async fn run(config: &Config, target: Target) -> Outcome {
     if let Some(text) = &target.gpu {
         let id = lookup::card_id(config, &state, text).await?;
         // A released card isn't looked for, so its absence says nothing.
-        let cards = Sampler::survey(config, &state).await.inventory.cards;
+        let cards = Sampler::survey(config, &state).await?.inventory.cards;
         gone = cards.get(&id).filter(|card| card.backend.is_none() && !card.released).map(|_| id.clone());
         owner = Owner::Gpu(id);
     }
+    state.pending(&server, &owner).map(Pairing::orphan_warning).iter().for_each(output::warn);
     let device = state.device(&server, &owner);
     let mut text = match (device, &owner) {
         (Some(device), _) => format!("forgot the token of {}; remove that device in the dashboard too", device.name),

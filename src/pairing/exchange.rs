@@ -20,14 +20,16 @@ const REPLY_DEADLINE: Duration = Duration::from_secs(20);
 /// One try of one code.
 pub struct Attempt {
     pub pairing: Pairing,
-    /// The same session's earlier try, whose answer was lost.
-    unanswered: Option<Pairing>,
+    /// This code has been sent before, and its answer was lost.
+    is_retry: bool,
     host_uuids: Vec<String>,
 }
 
 impl Attempt {
     pub fn new(pairing: Pairing, state: &State, host_uuids: Vec<String>) -> Self {
-        Self { unanswered: state.pending(&pairing.server, &pairing.owner).cloned(), pairing, host_uuids }
+        let is_retry =
+            state.pending(&pairing.server, &pairing.owner).is_some_and(|earlier| earlier.code == pairing.code);
+        Self { pairing, is_retry, host_uuids }
     }
 
     /// The caller holds the pairing lock, and stores [`Self::change`] next.
@@ -62,21 +64,17 @@ impl Attempt {
 
     /// What to store. The pending record stays for as long as the code's fate is in doubt.
     pub fn change(&self, outcome: &Outcome) -> Option<Change> {
-        let code = &self.pairing.code;
-        match (outcome, &self.unanswered) {
-            (Outcome::Paired { token, worker_id }, _) => {
-                Some(Change::Paired(self.device(token, worker_id), Some(code.hash())))
+        match outcome {
+            Outcome::Paired { token, worker_id } => {
+                Some(Change::Paired(self.device(token, worker_id), Some(self.pairing.code.hash())))
             }
-            (Outcome::Failed { may_be_spent: true, .. }, _) => None,
-            (Outcome::Failed { .. }, Some(earlier)) if earlier.code == *code => None,
+            Outcome::Failed { may_be_spent, .. } if *may_be_spent || self.is_retry => None,
             _ => Some(Change::Abandoned(self.pairing.clone())),
         }
     }
 
-    /// Due once an earlier try's record is gone and didn't end in a token.
+    /// A code that is refused after its answer was lost was probably spent by that first try.
     pub fn orphan_warning(&self, outcome: &Outcome) -> Option<String> {
-        let settled_badly =
-            |earlier: &&Pairing| earlier.code != self.pairing.code || matches!(outcome, Outcome::Refused(_));
-        self.unanswered.as_ref().filter(settled_badly).map(Pairing::orphan_warning)
+        (self.is_retry && matches!(outcome, Outcome::Refused(_))).then(|| self.pairing.orphan_warning())
     }
 }

@@ -21,6 +21,9 @@ use tokio::time::sleep;
 use super::supervisor::ChildId;
 use crate::text::printable;
 
+/// Wake-ups are most of the agent's CPU time. Blocking for this long takes in quick cards' lines with one in place of
+/// one each, which an async sleep wouldn't, as the runtime would still wake for every line.
+const GATHER: Duration = Duration::from_millis(2);
 /// A flood on stderr fills the pipe and stalls its writer, not us.
 const STDERR_PAUSE: Duration = Duration::from_millis(10);
 /// Time for the exit status and the last words to follow the end of stdout.
@@ -100,6 +103,9 @@ async fn write_requests(mut stdin: pipe::Sender, mut queue: mpsc::UnboundedRecei
         let mut line = serde_json::to_vec(&request).expect("a request has only string keys");
         line.push(b'\n');
         let _ = stdin.write_all(&line).await;
+        if request.cards.len() > 1 {
+            std::thread::sleep(GATHER);
+        }
     }
 }
 

@@ -2,12 +2,14 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
 use rustix::process::Pid;
 use tokio::sync::mpsc;
 
+use super::alarm::Alarm;
 use super::child::{self, Child, Heard};
 use super::inventory::{Inventory, Policy, Process};
 use super::launch;
@@ -36,6 +38,7 @@ pub struct Survey {
 pub struct Sampler {
     pub inventory: Rc<RefCell<Inventory>>,
     clock: Clock,
+    alarm: Alarm,
     telemetry: Telemetry,
     supervisor: Supervisor,
     children: BTreeMap<ChildId, Child>,
@@ -45,7 +48,7 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    pub fn new(config: &Config, state: &State, clock: Clock, read_all: bool) -> Self {
+    pub fn new(config: &Config, state: &State, clock: Clock, read_all: bool) -> io::Result<Self> {
         // What a killed child has started then falls to us, so we can tell when it has gone too.
         let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
         let telemetry = config.telemetry.clone();
@@ -57,7 +60,7 @@ impl Sampler {
             host_memory_bytes: crate::host::memory_bytes(),
             read_all,
         };
-        Self {
+        Ok(Self {
             inventory: Rc::new(RefCell::new(Inventory::new(policy, state))),
             supervisor: Supervisor::new(telemetry.backends.len(), telemetry.timeout),
             clock,
@@ -65,18 +68,19 @@ impl Sampler {
             children: BTreeMap::new(),
             killed: Vec::new(),
             lines: mpsc::channel(32),
-        }
+            alarm: Alarm::new()?,
+        })
     }
 
     /// Lists and reads every card once, for a command that needs no agent.
-    pub async fn survey(config: &Config, state: &State) -> Survey {
-        let mut sampler = Self::new(config, state, Clock::start(), true);
+    pub async fn survey(config: &Config, state: &State) -> io::Result<Survey> {
+        let mut sampler = Self::new(config, state, Clock::start(), true)?;
         while !sampler.supervisor.all_have_had_their_say(&sampler.inventory.borrow()) {
             sampler.step().await;
         }
         let mut inventory = Rc::into_inner(sampler.inventory).expect("nothing else holds it").into_inner();
         inventory.processes.clear();
-        Survey { inventory, time: sampler.clock.now() }
+        Ok(Survey { inventory, time: sampler.clock.now() })
     }
 
     /// Waits for lines or a deadline, and acts on them.
@@ -84,7 +88,7 @@ impl Sampler {
         let mut heard = tokio::select! {
             biased;
             heard = self.lines.1.recv() => heard,
-            () = self.clock.sleep_until(Some(self.supervisor.deadline())) => None,
+            () = self.alarm.sleep(self.supervisor.deadline().saturating_sub(self.clock.now())) => None,
         };
         let (now, inventory) = (self.clock.now(), self.inventory.clone());
         let inventory = &mut *inventory.borrow_mut();

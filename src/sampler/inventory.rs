@@ -46,6 +46,7 @@ pub struct Tracked {
     pub present: bool,
     /// It has been lent, so its absence is news.
     pub known: bool,
+    last_backend: Option<usize>,
     asleep: bool,
     load_unsupported: bool,
 }
@@ -206,7 +207,10 @@ impl Inventory {
             }
         }
         if self.unsettled {
-            self.settle(now);
+            return self.settle(now);
+        }
+        for tracked in self.cards.values_mut().filter(|tracked| tracked.backend.is_none()) {
+            tracked.problem = absence(&self.sources, tracked);
         }
     }
 
@@ -235,9 +239,7 @@ impl Inventory {
         for known in &self.known {
             let mut tracked =
                 before.remove(&known.id).unwrap_or_else(|| Tracked { card: recalled(known), ..Tracked::default() });
-            (tracked.backend, tracked.known) = (None, true);
-            tracked.problem =
-                Some("no back end lists it; if it is gone for good, run `meris-agent unpair --gpu ID`".into());
+            (tracked.last_backend, tracked.known) = (tracked.backend.take().or(tracked.last_backend), true);
             self.cards.insert(known.id.clone(), tracked);
         }
         for (id, (backend, sighting, uuid)) in best {
@@ -290,18 +292,29 @@ impl Inventory {
 
     fn dormancy(&self, backend: usize) -> Option<&'static str> {
         let built_in = Backend::named(&self.sources[backend].name);
-        let of_vendor = |tracked: &&Tracked| Some(tracked.card.vendor.as_str()) == built_in.and_then(Backend::vendor);
+        let of_vendor = |tracked: &&Tracked| Some(tracked.card.vendor.as_str()) == self.sources[backend].vendor();
         let counts = |tracked: &&Tracked| tracked.unwanted.is_none() && (tracked.known || tracked.present);
         let mut its_cards = self.cards.values().filter(of_vendor).filter(counts).peekable();
         if self.released.all || its_cards.peek().is_some() && its_cards.all(|tracked| tracked.released) {
             return Some("its cards are released");
         }
-        let nvml = self.sources[..backend].iter().find(|source| source.name == Backend::Nvml.name())?;
-        let matters = |sighting: &&Sighting| self.tracked(sighting).is_none_or(|t| !t.released && t.unwanted.is_none());
-        let nvml_falls_short = matches!(nvml.listed, Some(Err(_)))
-            || nvml.sightings.values().filter(matters).any(|sighting| sighting.problem().is_some());
-        (built_in == Some(Backend::NvidiaSmi) && !nvml_falls_short)
-            .then_some("it starts only where NVML can't read a card")
+        let named = |other: Backend| move |source: &&Source| source.name == other.name();
+        match built_in? {
+            Backend::NvidiaSmi => {
+                let nvml = self.sources[..backend].iter().find(named(Backend::Nvml))?;
+                let matters =
+                    |sighting: &&Sighting| self.tracked(sighting).is_none_or(|t| !t.released && t.unwanted.is_none());
+                let falls_short = matches!(nvml.listed, Some(Err(_)))
+                    || nvml.sightings.values().filter(matters).any(|sighting| sighting.problem().is_some());
+                (!falls_short).then_some("it starts only where NVML can't read a card")
+            }
+            Backend::RocmSmi => {
+                let sysfs = self.sources.iter().find(named(Backend::Sysfs))?;
+                let may_be_amd = |sighting: &Sighting| sighting.card.as_ref().is_none_or(|card| card.vendor == "amd");
+                (!sysfs.sightings.values().any(may_be_amd)).then_some("sysfs shows no AMD card")
+            }
+            _ => None,
+        }
     }
 
     pub fn tracked(&self, sighting: &Sighting) -> Option<&Tracked> {
@@ -314,6 +327,19 @@ impl Inventory {
         let in_line = tracked.problem.is_some() || tracked.backend.is_none_or(|reader| backend <= reader);
         let wanted = in_line && !tracked.released && (tracked.unwanted.is_none() || self.policy.read_all);
         Interest { describe: wanted && !tracked.asleep, read: wanted && sighting.is_readable() }
+    }
+}
+
+/// Why a known card is in no list. It has gone only if the back ends that would list it work.
+fn absence(sources: &[Source], tracked: &Tracked) -> Option<String> {
+    let would_list = |(index, source): &(usize, &Source)| {
+        source.dormant.is_none()
+            && (tracked.last_backend == Some(*index) || source.vendor() == Some(&tracked.card.vendor))
+    };
+    match sources.iter().enumerate().filter(would_list).map(|(_, source)| &source.listed).next() {
+        Some(None) => None,
+        Some(Some(Err(error))) => Some(error.message.clone()),
+        _ => Some("no back end lists it; if it is gone for good, run `meris-agent unpair --gpu ID`".into()),
     }
 }
 

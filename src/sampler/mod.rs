@@ -2,6 +2,7 @@
 //!
 //! `supervisor` decides, from each back end's `schedule`, and `driver` does what it says.
 
+mod alarm;
 #[cfg(test)]
 pub mod bench;
 mod child;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use telemetry_backends::lines::Op;
-use telemetry_backends::{Card, ProbeError};
+use telemetry_backends::{Backend, Card, ProbeError};
 
 use crate::text::printable;
 
@@ -26,6 +26,10 @@ pub struct Source {
 }
 
 impl Source {
+    pub fn vendor(&self) -> Option<&'static str> {
+        Backend::named(&self.name)?.vendor()
+    }
+
     pub fn summary(&self) -> String {
         match (self.dormant, &self.listed, self.sightings.len()) {
             (Some(reason), ..) => format!("not started: {reason}"),

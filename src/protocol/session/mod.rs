@@ -18,6 +18,8 @@ const WELCOME_DEADLINE: Duration = Duration::from_secs(15);
 /// Two and a half of the server's ping intervals.
 const SILENCE_DEADLINE: Duration = Duration::from_secs(50);
 const STABLE_AFTER: Duration = Duration::from_secs(10);
+/// Statuses fall on multiples of this, so that sessions which connect together share their wake-ups.
+const STATUS_SLOT: Duration = Duration::from_millis(50);
 /// After a stall, a status that would follow this closely on the late one is skipped.
 const SHORTEST_STATUS_GAP: Duration = Duration::from_secs(1);
 
@@ -178,7 +180,8 @@ impl Session {
     fn receive(&mut self, now: Duration, message: ServerMessage) -> Vec<Action> {
         match message {
             ServerMessage::Welcome(_) if matches!(self.phase, Phase::Greeting { .. }) => {
-                self.phase = Phase::Connected { since: now, next_status: now + STATUS_INTERVAL, last_heard: now };
+                let slots = (now + STATUS_INTERVAL).div_duration_f64(STATUS_SLOT).round();
+                self.phase = Phase::Connected { since: now, next_status: STATUS_SLOT.mul_f64(slots), last_heard: now };
                 vec![Action::SendStatus]
             }
             ServerMessage::Job { id } => vec![Action::Decline(id)],
