@@ -81,17 +81,14 @@ class Server:
         self.codes = {f"CODE-{number:04}" for number in range(count)}
         return sorted(self.codes)
 
-    def issue_token(self) -> str:
-        token = f"mw_{secrets.token_hex(24)}"
-        self.tokens.add(token)
-        return token
-
     async def pair(self, request: web.Request) -> web.Response:
         body = await request.json()
         if body["code"] not in self.codes:
             return web.json_response({"error": "unknown code"}, status=400)
         self.codes.remove(body["code"])
-        return web.json_response({"token": self.issue_token(), "workerId": body["code"], "name": body["name"]})
+        token = f"mw_{secrets.token_hex(24)}"
+        self.tokens.add(token)
+        return web.json_response({"token": token, "workerId": body["code"], "name": body["name"]})
 
     async def converse(self, request: web.Request) -> web.WebSocketResponse:
         websocket = web.WebSocketResponse()

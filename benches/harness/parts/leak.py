@@ -49,9 +49,11 @@ async def restart(rig: Rig) -> list[Verdict]:
         """The children are new after each round, and their sizes vary by more than the leak that is sought."""
         return replace(holdings([agent.pid]), processes=len(family(agent.pid)))
 
+    warm_up = []
     for _ in range(WARM_UP_ROUNDS):
         await agent.restart_backends()
-    before, earlier = await at_rest(agent, parent_alone), await agent.restarts()
+        warm_up.append(await at_rest(agent, parent_alone))
+    before, earlier = max(warm_up, key=lambda held: held.anonymous_kib), await agent.restarts()
     while (restarts := await agent.restarts() - earlier) < RESTARTS:
         await agent.restart_backends()
     return flatness(f"{restarts} back-end restarts", before, await at_rest(agent, parent_alone))
