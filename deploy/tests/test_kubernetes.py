@@ -4,7 +4,6 @@ import json
 import os
 import re
 import subprocess
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -158,9 +157,7 @@ def test_the_operators_label_moves_the_pod_and_pauses_it_with_never_two_on_the_n
         assert len(running) <= 1, events
 
 
-def test_the_plain_manifests_take_over_a_node_with_no_secret(sandbox):
-    config = kubectl("get", "configmap/meris-agent", "--output=jsonpath={.data.agent\\.toml}")
-    assert tomllib.loads(config)["on_fatal"] == "hold"
+def test_the_plain_manifests_give_a_ready_pod_with_no_secret_and_no_card(sandbox):
     run("helm", "uninstall", "meris-agent", "--namespace=meris-agent", "--wait")
     eventually(lambda: not pods(), "the release's pod to go")
 
@@ -168,7 +165,7 @@ def test_the_plain_manifests_take_over_a_node_with_no_secret(sandbox):
 
     eventually(pods, "a pod")
     kubectl("wait", "--for=condition=Ready", "--timeout=120s", "pods", "--all")
-    assert not agent_status()["ready"]
+    eventually(lambda: [session["state"] for session in agent_status()["sessions"]] == ["no_gpu"], "no_gpu")
 
 
 def test_the_optional_objects_carry_the_shipped_rules_and_dashboard():

@@ -150,7 +150,15 @@ def test_the_unit_may_open_device_nodes_that_appear_after_it_starts(site):
     assert errors.count("No such device or address") == 2, errors
 
 
+def test_starting_the_agent_has_root_create_nvidias_missing_device_nodes(site):
+    stand_in = b"#!/bin/sh\nmknod /dev/nvidia0 c 60 2"
+    guest("install /dev/stdin /usr/bin/nvidia-smi; systemctl restart meris-agent", stdin=stand_in)
+
+    eventually(lambda: guest("find /dev -name nvidia0"), "the device node", seconds=30)
+
+
 def test_the_unit_restarts_after_a_crash_but_not_after_a_fatal_close(site, sandbox):
+    sandbox.await_status(HOST)
     with sandbox.keeps_token(HOST):
         guest("echo MERIS_ON_FATAL=exit >>/etc/meris-agent/environment; systemctl kill --signal=KILL meris-agent")
 
