@@ -1,6 +1,6 @@
 //! Which sessions there should be, and what each should do. Pure.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::config::{Config, Mode};
 use crate::observe::sessions::SessionState;
@@ -27,9 +27,9 @@ pub struct Planner {
 /// What the sessions that exist now mean for the tokens.
 #[derive(Default)]
 pub struct TokenUse {
-    pub stopped: BTreeMap<Token, Fatal>,
+    pub stopped: HashMap<Token, Fatal>,
     /// Tokens on a connection that is open or opening.
-    pub held: BTreeMap<Token, Owner>,
+    pub held: HashMap<Token, Owner>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -59,9 +59,9 @@ impl Planner {
         }
         let ours =
             state.devices.iter().filter(|device| device.server == self.server && device.owner.mode() == self.mode);
-        let devices: BTreeMap<_, _> = ours.map(|device| (&device.owner, device)).collect();
+        let devices: HashMap<_, _> = ours.map(|device| (&device.owner, device)).collect();
         let mut names = self.names(&devices, state);
-        let mut tokens = BTreeSet::new();
+        let mut tokens = HashSet::new();
         let uuids = inventory.uuids();
 
         let mut slots = Vec::new();
@@ -119,7 +119,7 @@ impl Planner {
     fn groups<'a>(
         &self,
         inventory: &'a Inventory,
-        devices: &BTreeMap<&Owner, &Device>,
+        devices: &HashMap<&Owner, &Device>,
     ) -> Vec<(Owner, Vec<(&'a String, &'a Tracked)>)> {
         let wanted = inventory.in_order().into_iter().filter(|(_, tracked)| tracked.unwanted.is_none());
         if self.mode == Mode::PerHost {
@@ -127,22 +127,23 @@ impl Planner {
         }
         let own_session = wanted.map(|card| (Owner::Gpu(card.0.clone()), vec![card]));
         let here = own_session.filter(|(owner, cards)| cards[0].1.present || devices.contains_key(owner));
-        let away = devices.keys().filter(|owner| owner.gpu().is_some_and(|id| !inventory.cards.contains_key(id)));
-        here.chain(away.map(|owner| ((*owner).clone(), Vec::new()))).collect()
+        let mut away = BTreeSet::new();
+        away.extend(devices.keys().filter_map(|owner| owner.gpu()).filter(|id| !inventory.cards.contains_key(*id)));
+        here.chain(away.into_iter().map(|id| (Owner::Gpu(id.to_owned()), Vec::new()))).collect()
     }
 
-    fn names<'a>(&'a self, devices: &BTreeMap<&Owner, &'a Device>, state: &'a State) -> Names<'a> {
+    fn names<'a>(&'a self, devices: &HashMap<&Owner, &'a Device>, state: &'a State) -> Names<'a> {
         let pending =
             state.pending.iter().filter(|pending| pending.server == self.server).map(|pending| pending.name.as_str());
         let taken = devices.values().map(|device| device.name.as_str()).chain(pending).collect();
-        Names { host: &self.name, taken, given: BTreeSet::new(), next: 0 }
+        Names { host: &self.name, taken, given: HashSet::new(), next: 0 }
     }
 }
 
 struct Names<'a> {
     host: &'a str,
-    taken: BTreeSet<&'a str>,
-    given: BTreeSet<&'a str>,
+    taken: HashSet<&'a str>,
+    given: HashSet<&'a str>,
     next: usize,
 }
 

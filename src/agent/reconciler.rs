@@ -1,6 +1,6 @@
 //! Carries out the plan, and records in the state what the sessions and the sampler have learnt.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 
 use super::keeper::Keeper;
@@ -129,14 +129,11 @@ impl Reconciler {
         // One that is still closing stays, so that its token goes to no other meanwhile.
         unplanned.values().for_each(Link::withdraw);
         self.links.extend(unplanned.into_iter().filter(|(_, link)| link.held().is_some()));
-        self.shared
-            .snapshot
-            .sessions
-            .replace(self.links.iter().map(|(owner, link)| (owner.clone(), link.report())).collect());
+        self.shared.snapshot.sessions.replace(self.links.values().map(Link::report).collect());
     }
 
     fn publish(&self, slots: &[Slot], state: &State, inventory: &Inventory) {
-        let (snapshot, owners) = (&self.shared.snapshot, BTreeSet::from_iter(slots.iter().map(|slot| &slot.owner)));
+        let (snapshot, owners) = (&self.shared.snapshot, HashSet::from_iter(slots.iter().map(|slot| &slot.owner)));
         if !inventory.started {
             return;
         }
@@ -154,7 +151,7 @@ impl Reconciler {
 
         let lent = inventory.cards.values().filter(|tracked| tracked.is_lent());
         let models =
-            BTreeSet::from_iter(lent.map(|t| (&t.card.name, t.card.memory_total_bytes.map(|bytes| bytes >> 30))));
+            HashSet::from_iter(lent.map(|t| (&t.card.name, t.card.memory_total_bytes.map(|bytes| bytes >> 30))));
         let unlike =
             "the cards differ, and one session shows them all as the largest; mode = \"per-card\" lends each as it is";
         snapshot

@@ -85,35 +85,32 @@ impl Key {
         format!("MERIS_{}", self.path.to_uppercase().replace('.', "__"))
     }
 
-    /// Reads a variable or flag by what this key takes, so that the name `007` stays text. Text that doesn't fit is
-    /// passed on as it is, to be refused like a bad value in the file.
+    /// Reads a variable or flag by what this key takes, so that the name `007` stays text.
     pub fn read(&self, text: &str) -> Value {
         let text = unquoted(text);
-        let parsed = match self.kind {
-            Kind::Text | Kind::Word => None,
-            Kind::Flag => match text.to_lowercase().as_str() {
-                "true" | "yes" | "on" | "1" => Some(true.into()),
-                "false" | "no" | "off" | "0" => Some(false.into()),
-                _ => None,
-            },
-            Kind::Number => text.parse::<f64>().ok().map(Value::from),
+        let mut value = match self.kind {
+            Kind::Text | Kind::Word | Kind::Flag | Kind::Number => Value::from(text),
             Kind::List | Kind::Words | Kind::Secrets | Kind::Tables => {
-                let items = text.trim_matches(['[', ']']).split([',', ';', '\n', '\t']).map(unquoted);
-                Some(items.filter(|item| !item.is_empty()).collect::<Vec<_>>().into())
+                Vec::from_iter(text.trim_matches(['[', ']']).split([',', ';', '\n', '\t']).map(unquoted)).into()
             }
         };
-        let mut value = parsed.unwrap_or_else(|| text.into());
         self.tidy(&mut value);
         value
     }
 
-    /// Drops the spaces around text, and the letter case of words.
+    /// Takes text as what this key takes. Text that doesn't fit stays, to be refused with its source.
     pub fn tidy(&self, value: &mut Value) {
         match value {
-            Value::String(_, text) if matches!(self.kind, Kind::Word | Kind::Words) => {
-                *text = text.trim().to_lowercase()
+            Value::String(_, text) => {
+                let word = text.trim().to_lowercase();
+                *value = match (self.kind, word.as_str(), word.parse::<f64>()) {
+                    (Kind::Flag, "true" | "yes" | "on" | "1", _) => true.into(),
+                    (Kind::Flag, "false" | "no" | "off" | "0", _) => false.into(),
+                    (Kind::Number, _, Ok(number)) => number.into(),
+                    (Kind::Word | Kind::Words, ..) => word.into(),
+                    _ => text.trim().into(),
+                };
             }
-            Value::String(_, text) => *text = text.trim().to_owned(),
             Value::Array(_, items) => {
                 items.iter_mut().for_each(|item| self.tidy(item));
                 items.retain(|item| item.as_str() != Some(""));

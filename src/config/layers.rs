@@ -131,12 +131,9 @@ fn file(path: &Path) -> Result<Layer, ConfigError> {
     let source = path.display().to_string();
     let text = read_text_file(path, MAX_FILE_BYTES)
         .map_err(|error| ConfigError(format!("cannot read {source}: {error}; check the path, or use sudo")))?;
-    // The parser's own report quotes the line, which may hold a code.
     let mut values: Dict = Toml::from_str(&text).map_err(|error| {
-        let line =
-            error.span().map_or(1, |span| text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1);
-        let problem = printable(error.message());
-        ConfigError(format!("{source}, line {line}, is not TOML: {problem}; write `key = value`, with text in quotes"))
+        let place = error.span().map_or(0, |span| span.start);
+        not_toml(&source, text.split_at(text.floor_char_boundary(place)), error.message())
     })?;
     for key in KEYS {
         let value = match key.path.split_once('.') {
@@ -149,6 +146,20 @@ fn file(path: &Path) -> Result<Layer, ConfigError> {
         value.into_iter().for_each(|value| key.tidy(value));
     }
     Ok(Layer { source, values })
+}
+
+/// The parser's own report quotes the line, which may hold a code, and doesn't name what an editor hides.
+fn not_toml(source: &str, (before, after): (&str, &str), message: &str) -> ConfigError {
+    let problem = match after.chars().next() {
+        Some('\r') if !after.starts_with("\r\n") => {
+            "it ends in a lone CR; save the file with LF or CRLF line ends".into()
+        }
+        Some(odd) if !odd.is_ascii() => {
+            format!("it has U+{:04X} outside quotes; retype the line with plain spaces and quotes", u32::from(odd))
+        }
+        _ => format!("{}; write `key = value`, with text in quotes", printable(message)),
+    };
+    ConfigError(format!("{source}, line {}, is not TOML: {problem}", before.matches('\n').count() + 1))
 }
 
 fn variables(inputs: &Inputs, warnings: &mut Vec<String>) -> Vec<Layer> {

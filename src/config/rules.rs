@@ -1,6 +1,6 @@
 //! What a well-formed configuration must still satisfy.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::time::Duration;
 
 use telemetry_backends::Backend;
@@ -43,7 +43,7 @@ pub fn check_name(name: &str) -> Result<String, String> {
 }
 
 fn check_plugins(telemetry: &Telemetry) -> Result<(), String> {
-    let mut names = BTreeSet::new();
+    let mut names = HashSet::new();
     for plugin in &telemetry.plugins {
         check_name(&plugin.name)?;
         if Backend::named(&plugin.name).is_some() || !names.insert(&plugin.name) {
@@ -57,7 +57,7 @@ fn check_plugins(telemetry: &Telemetry) -> Result<(), String> {
 }
 
 fn check_backends(telemetry: &Telemetry) -> Result<(), String> {
-    let mut names = BTreeSet::new();
+    let mut names = HashSet::new();
     for name in &telemetry.backends {
         if Backend::named(name).is_none() && !telemetry.plugins.iter().any(|plugin| plugin.name == *name) {
             return Err(format!("{name:?} is neither a back end nor a plugin"));

@@ -108,6 +108,16 @@ fn a_file_as_windows_saves_it_is_the_same_as_a_clean_one() {
 }
 
 #[test]
+fn a_quoted_number_or_flag_is_taken_and_a_hidden_character_is_named() {
+    let quoted = config("allow_insecure = 'true'\nbusy.util_percent = '55'", &[]);
+    assert_eq!((quoted.allow_insecure, quoted.busy.util_percent), (true, 55.0));
+    let cases = [("# a\rname = 'b'", "lone CR"), ("name =\u{a0}'b'", "U+00A0"), ("name = \u{201c}b\u{201d}", "U+201C")];
+    for (file, cause) in cases {
+        assert!(refusal(file, &[]).contains(cause), "{}", refusal(file, &[]));
+    }
+}
+
+#[test]
 fn variables_as_people_type_them_are_understood() {
     for list in
         ["AAAA-BBBB,CCCC-DDDD", " aaaa-bbbb; cccc-dddd,\r\n", "\"AAAA-BBBB,CCCC-DDDD\"", "['AAAA-BBBB', 'CCCC-DDDD']"]

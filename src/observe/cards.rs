@@ -1,6 +1,6 @@
 //! Cards and back ends as operators see them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -46,7 +46,7 @@ impl GpuReport {
     }
 
     pub fn all(inventory: &Inventory, now: Duration) -> Vec<Self> {
-        let mut problems: BTreeMap<&str, BTreeMap<String, String>> = BTreeMap::new();
+        let mut problems: HashMap<&str, BTreeMap<String, String>> = HashMap::new();
         for source in &inventory.sources {
             for (id, problem) in
                 source.sightings.values().filter_map(|sighting| sighting.id.as_deref().zip(sighting.problem()))

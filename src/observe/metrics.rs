@@ -1,6 +1,6 @@
 //! The report as Prometheus metrics. `docs/metrics.md` is their manual.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use prometheus::TextEncoder;
 use prometheus::core::Collector;
@@ -128,7 +128,7 @@ const AGENT: &[Family<Report>] = &[
 /// Gives way between families, so that a scrape of a thousand sessions delays no status.
 pub async fn render(report: &Report) -> String {
     let sessions = report.sessions.iter().flat_map(|s| s.gpus.iter().map(|id| (id.as_str(), s.name.as_str())));
-    let session_of: BTreeMap<_, _> = sessions.collect();
+    let session_of: HashMap<_, _> = sessions.collect();
     let monitored = report.gpus.iter().filter(|gpu| gpu.monitored);
     let gpus: Vec<Gpu> =
         monitored.map(|gpu| (gpu, session_of.get(gpu.id.as_str()).copied().unwrap_or_default())).collect();

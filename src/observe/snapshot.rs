@@ -11,12 +11,11 @@ use super::sessions::{SessionReport, SessionState, Tally};
 use crate::clock::Clock;
 use crate::config::{Config, Mode};
 use crate::sampler::Inventory;
-use crate::state::Owner;
 
 pub struct Snapshot {
     pub clock: Clock,
     pub inventory: Rc<RefCell<Inventory>>,
-    pub sessions: RefCell<BTreeMap<Owner, Rc<RefCell<SessionReport>>>>,
+    pub sessions: RefCell<Vec<Rc<RefCell<SessionReport>>>>,
     pub unused_tokens: RefCell<Vec<UnusedToken>>,
     pub pairing_attempts: RefCell<Tally>,
     warnings: RefCell<BTreeMap<Topic, String>>,
@@ -100,7 +99,7 @@ impl Snapshot {
                 "the cards are being read".into()
             }];
         }
-        let sessions = || sessions.values().map(|session| session.borrow());
+        let sessions = || sessions.iter().map(|session| session.borrow());
         let any_connected = sessions().any(|session| session.state == SessionState::Connected);
         let at_fault = sessions().filter(|session| !any_connected || session.state.needs_an_operator());
         at_fault
@@ -110,8 +109,8 @@ impl Snapshot {
 
     pub fn report(&self) -> Report {
         let (inventory, reasons) = (self.inventory.borrow(), self.reasons_not_ready());
-        let mut sessions: Vec<_> = self.sessions.borrow().values().map(|session| session.borrow().clone()).collect();
-        sessions.sort_by(|a, b| (a.name.len(), &a.name).cmp(&(b.name.len(), &b.name)));
+        let mut sessions: Vec<_> = self.sessions.borrow().iter().map(|session| session.borrow().clone()).collect();
+        sessions.sort_unstable_by(|a, b| (a.name.len(), &a.name).cmp(&(b.name.len(), &b.name)));
         Report {
             ready: reasons.is_empty(),
             reasons,

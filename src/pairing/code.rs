@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 const MAX_BYTES: usize = 64;
 
 /// Trimmed and in capitals. Until it is spent it is worth a token, so it is never shown.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Code(Box<str>);
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct CodeHash(String);
 
 impl Code {

@@ -1,6 +1,6 @@
 //! Which code `run` sends next, and when.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use super::reply::Outcome;
@@ -37,7 +37,7 @@ pub struct Pool {
     /// This host's own in their order, then the unnamed ones shuffled, so that hosts seldom race for one.
     candidates: Vec<Candidate>,
     /// Refused, or given up.
-    dead: BTreeSet<Code>,
+    dead: HashSet<Code>,
     not_before: Duration,
     backoff: Backoff,
     random: fastrand::Rng,
@@ -46,12 +46,12 @@ pub struct Pool {
 impl Pool {
     pub fn new(seed: u64) -> Self {
         let (backoff, random) = (Backoff::new(seed), fastrand::Rng::with_seed(seed));
-        Self { candidates: Vec::new(), dead: BTreeSet::new(), not_before: Duration::ZERO, backoff, random }
+        Self { candidates: Vec::new(), dead: HashSet::new(), not_before: Duration::ZERO, backoff, random }
     }
 
     /// Replaces the codes at hand. One that was there before keeps its age.
     pub fn stock(&mut self, now: Duration, own: Vec<Code>, mut unnamed: Vec<Code>) {
-        let seen: BTreeMap<_, _> =
+        let seen: HashMap<_, _> =
             self.candidates.drain(..).map(|candidate| (candidate.code, candidate.expires)).collect();
         self.random.shuffle(&mut unnamed);
         let codes = own.into_iter().map(|code| (code, true)).chain(unnamed.into_iter().map(|code| (code, false)));
@@ -75,8 +75,8 @@ impl Pool {
             return Some(pending.clone());
         }
         let need = needs.iter().min_by_key(|need| need.accepts)?;
-        let ruled_out: BTreeSet<_> = match need.accepts {
-            Accepts::AnyCode => BTreeSet::new(),
+        let ruled_out: HashSet<_> = match need.accepts {
+            Accepts::AnyCode => HashSet::new(),
             Accepts::OwnCodeAfter(spares) => state.spare_codes.iter().take(spares).collect(),
         };
         let unused = |hash: CodeHash| !state.spent_codes.contains(&hash) && !ruled_out.contains(&hash);
@@ -143,7 +143,7 @@ mod tests {
     #[test]
     fn hosts_try_unnamed_codes_in_different_orders() {
         let first = |seed| next(&pool(seed, &[], &Vec::from_iter(0..100)), 0.0, Accepts::AnyCode, &State::default());
-        assert!((0..20).map(first).collect::<BTreeSet<_>>().len() > 10);
+        assert!((0..20).map(first).collect::<HashSet<_>>().len() > 10);
     }
 
     #[test]

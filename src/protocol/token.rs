@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 const MAX_BYTES: usize = 1024;
 
 /// It has no `Display`, and its `Debug` hides it, so it can't slip into a log.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Token(String);
 

@@ -1,6 +1,6 @@
 //! Gives each card one id, whichever back end sees it and whatever that one can't read.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{HashMap, HashSet};
 
 use telemetry_backends::{Card, PciAddress};
 
@@ -15,36 +15,37 @@ pub struct Seen<'a> {
 
 /// The id and the usable UUID of each of `seen`, in order.
 pub fn identify(seen: &[Seen], known: &[KnownCard]) -> Vec<(String, Option<String>)> {
-    let mut given = BTreeSet::new();
+    let mut given = HashSet::new();
     let claims = seen.iter().filter_map(|seen| Some((seen.backend, seen.card.uuid.as_deref()?)));
-    let shared: BTreeSet<_> = claims.filter(|claim| !given.insert(*claim)).map(|(_, uuid)| uuid).collect();
+    let shared: HashSet<_> = claims.filter(|claim| !given.insert(*claim)).map(|(_, uuid)| uuid).collect();
     let usable = |uuid: &&str| !is_placeholder(uuid) && !shared.contains(uuid);
     let uuids: Vec<_> = seen.iter().map(|seen| seen.card.uuid.as_deref().filter(usable)).collect();
 
-    let mut by_uuid: BTreeMap<String, &str> =
+    let mut by_uuid: HashMap<String, &str> =
         known.iter().filter_map(|card| Some((card.uuid.as_ref()?.to_lowercase(), card.id.as_str()))).collect();
-    let last_at: BTreeMap<PciAddress, &KnownCard> = known.iter().filter_map(|card| Some((card.pci?, card))).collect();
-    let mut now_at: BTreeMap<PciAddress, &str> = BTreeMap::new();
+    let last_at: HashMap<PciAddress, &KnownCard> = known.iter().filter_map(|card| Some((card.pci?, card))).collect();
+    let mut now_at: HashMap<PciAddress, (&str, &str)> = HashMap::new();
 
     // Cards with a UUID go first: they settle who is at each address for the back ends that give none.
     let mut ids: Vec<Option<&str>> = Vec::new();
     for (seen, uuid) in seen.iter().zip(&uuids) {
         ids.push(uuid.map(|uuid| {
-            let here = seen.card.pci.and_then(|pci| now_at.get(&pci).copied());
+            let here =
+                seen.card.pci.and_then(|pci| now_at.get(&pci)).filter(|(by, _)| *by != seen.backend).map(|(_, id)| *id);
             let was_here = seen.card.pci.and_then(|pci| last_at.get(&pci)).filter(|known| known.uuid.is_none());
             // The first back end's word on an address stands, over a later one's stale or differently spelt UUID.
             let id = here.unwrap_or_else(|| {
                 *by_uuid.entry(uuid.to_lowercase()).or_insert(was_here.map_or(uuid, |known| &known.id))
             });
-            now_at.extend(seen.card.pci.map(|pci| (pci, id)));
+            now_at.extend(seen.card.pci.map(|pci| (pci, (seen.backend, id))));
             id
         }));
     }
     let by_address = |seen: &Seen| {
         let Some(pci) = seen.card.pci else { return format!("{}:{}", seen.backend, seen.key) };
         let still_here =
-            |known: &&&KnownCard| known.vendor == seen.card.vendor && !now_at.values().any(|id| *id == known.id);
-        let id = now_at.get(&pci).copied().or_else(|| Some(&last_at.get(&pci).filter(still_here)?.id));
+            |known: &&&KnownCard| known.vendor == seen.card.vendor && !now_at.values().any(|(_, id)| *id == known.id);
+        let id = now_at.get(&pci).map(|(_, id)| *id).or_else(|| Some(&last_at.get(&pci).filter(still_here)?.id));
         id.map_or_else(|| pci.to_string(), str::to_owned)
     };
     let rows = seen.iter().zip(ids).zip(&uuids);
@@ -96,6 +97,11 @@ mod tests {
         let known = [("GPU-a", 1, "GPU-a"), ("0000:02:00.0", 2, "")];
         assert_eq!(ids(&[("a", 1, ""), ("a", 2, "GPU-b")], &known), ["GPU-a", "0000:02:00.0"]);
         assert_eq!(ids(&[("a", 7, "GPU-a"), ("a", 1, "")], &known), ["GPU-a", "0000:01:00.0"]);
+    }
+
+    #[test]
+    fn cards_that_one_back_end_tells_apart_at_one_address_stay_apart() {
+        assert_eq!(ids(&[("a", 1, "GPU-a"), ("a", 1, "GPU-b")], &[]), ["GPU-a", "GPU-b"]);
     }
 
     #[test]

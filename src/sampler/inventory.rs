@@ -1,6 +1,6 @@
 //! The host's cards, merged from what each back end says. Pure.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use telemetry_backends::lines::{Answer, Op};
@@ -128,7 +128,7 @@ impl Inventory {
     /// In the order of their addresses, which is the order that `gpus` shows.
     pub fn in_order(&self) -> Vec<(&String, &Tracked)> {
         let mut cards: Vec<_> = self.cards.iter().collect();
-        cards.sort_by_key(|(_, tracked)| (tracked.card.pci.is_none(), tracked.card.pci));
+        cards.sort_unstable_by_key(|(id, tracked)| (tracked.card.pci.is_none(), tracked.card.pci, *id));
         cards
     }
 
@@ -156,7 +156,8 @@ impl Inventory {
         self.unsettled |= keys.is_some() || source.listed.as_ref() != Some(&outcome);
         source.listed = Some(outcome);
         if let Some(keys) = keys {
-            source.sightings = keys.iter().map(|key| (key.clone(), Sighting::default())).collect();
+            source.sightings.clear();
+            source.sightings.extend(keys.iter().map(|key| (key.clone(), Sighting::default())));
         }
     }
 
@@ -220,7 +221,7 @@ impl Inventory {
             described.map(|(key, card)| Seen { backend: &source.name, key, card })
         });
         let mut identities = identify(&Vec::from_iter(seen), &self.known).into_iter();
-        let mut best: BTreeMap<String, (usize, &Sighting, Option<String>)> = BTreeMap::new();
+        let mut best: HashMap<String, (usize, &Sighting, Option<String>)> = HashMap::new();
         for (backend, source) in self.sources.iter_mut().enumerate() {
             for sighting in source.sightings.values_mut().filter(|sighting| sighting.card.is_some()) {
                 let Some((id, uuid)) = identities.next() else { break };
@@ -276,7 +277,7 @@ impl Inventory {
 
     fn remember(&mut self) {
         let lendable = |tracked: &Tracked| self.started && tracked.present && tracked.unwanted.is_none();
-        let places: BTreeMap<String, usize> = self.known.iter().map(|known| known.id.clone()).zip(0..).collect();
+        let places: HashMap<String, usize> = self.known.iter().map(|known| known.id.clone()).zip(0..).collect();
         for (id, tracked) in self.cards.iter_mut().filter(|(_, tracked)| lendable(tracked)) {
             let Card { uuid, pci, name, vendor, form, .. } = tracked.card.clone();
             let card = KnownCard { id: id.clone(), uuid, pci, name, vendor, form };

@@ -157,7 +157,8 @@ impl Schedule {
             // A key may be a mere index, so nothing that is known under the old list holds, in us or in a child.
             self.kill_where(|worker| worker.id != id);
             let interest = Interest { describe: true, read: false };
-            self.turns = keys.iter().map(|key| (key.clone(), Turn { interest, due: now, ..Turn::default() })).collect();
+            self.turns.clear();
+            self.turns.extend(keys.iter().map(|key| (key.clone(), Turn { interest, due: now, ..Turn::default() })));
         }
         if changed || now >= self.list_due {
             self.turns.values_mut().for_each(|turn| turn.describe_due = true);
@@ -281,7 +282,7 @@ impl Schedule {
         let wanting = self.turns.iter_mut().filter(|(_, turn)| turn.apart == trial);
         let mut wanting: Vec<_> = wanting.filter_map(|(key, turn)| Some((turn.wants(now)?, key, turn))).collect();
         // Whoever has waited longest goes first.
-        wanting.sort_by_key(|(op, _, turn)| (turn.due, *op != Op::Describe));
+        wanting.sort_unstable_by_key(|(op, key, turn)| (turn.due, *op != Op::Describe, *key));
         let Some(op) = wanting.first().map(|(op, ..)| *op) else { return };
         let (mut cards, mut expected) = (Vec::new(), Duration::ZERO);
         for (_, key, turn) in wanting.into_iter().filter(|(wanted, ..)| *wanted == op) {

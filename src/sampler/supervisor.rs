@@ -1,6 +1,6 @@
 //! Turns what the children say, and the passing of time, into the inventory and into orders. Pure.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::time::Duration;
 
 use telemetry_backends::ProbeError;
@@ -20,7 +20,7 @@ pub type ChildId = (usize, WorkerId);
 pub struct Supervisor {
     schedules: Vec<Schedule>,
     /// For each back end, the keys of the released cards that its children have been replaced for.
-    let_go: Vec<BTreeSet<String>>,
+    let_go: Vec<HashSet<String>>,
     timeout: Duration,
     next_tick: Duration,
 }
@@ -28,7 +28,7 @@ pub struct Supervisor {
 impl Supervisor {
     pub fn new(backends: usize, timeout: Duration) -> Self {
         let schedules = std::iter::repeat_with(Schedule::default).take(backends).collect();
-        Self { schedules, let_go: vec![BTreeSet::new(); backends], timeout, next_tick: Duration::ZERO }
+        Self { schedules, let_go: vec![HashSet::new(); backends], timeout, next_tick: Duration::ZERO }
     }
 
     /// When [`Self::orders`] is next due if no child speaks.
@@ -102,7 +102,7 @@ impl Supervisor {
                 }
             }
             (_, Answer::Listed(mut keys)) => {
-                keys.sort();
+                keys.sort_unstable();
                 let changed = schedule.listed(now, worker, &keys);
                 inventory.listed(backend, Ok(()), changed.then_some(&keys));
                 if changed {
@@ -165,7 +165,7 @@ impl Supervisor {
             // A library keeps open whatever it has once described, so only a new child is sure to hold nothing.
             let released =
                 source.sightings.iter().filter(|(_, sighting)| inventory.tracked(sighting).is_some_and(|t| t.released));
-            let released: BTreeSet<_> = released.map(|(key, _)| key.clone()).collect();
+            let released: HashSet<_> = released.map(|(key, _)| key.clone()).collect();
             if !released.is_subset(&self.let_go[backend]) {
                 schedule.restart();
             }

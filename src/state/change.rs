@@ -1,6 +1,6 @@
 //! Every edit of the state. Each can be applied twice, since one that failed to save is applied again.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use super::{Device, KnownCard, Owner, Pairing, Released, State};
 use crate::pairing::CodeHash;
@@ -94,7 +94,7 @@ impl State {
     fn reject(&mut self, token: &Token, codes_at_hand: &[CodeHash]) {
         let unmarked = |device: &&mut Device| device.token == *token && device.rejected.is_none();
         let Some(device) = self.devices.iter_mut().find(unmarked) else { return };
-        let listed: BTreeSet<_> = self.spare_codes.iter().cloned().collect();
+        let listed: HashSet<_> = self.spare_codes.iter().cloned().collect();
         let unlisted = codes_at_hand.iter().filter(|code| !listed.contains(code) && !self.spent_codes.contains(code));
         self.spare_codes.extend(unlisted.cloned());
         device.rejected = Some(self.spare_codes.len());

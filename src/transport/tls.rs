@@ -23,7 +23,9 @@ pub fn connector(ca_file: Option<&Path>) -> Result<TlsConnector, ConfigError> {
             ConfigError(format!("`ca_file` {}: {cause}; set it to a PEM file of CA certificates", path.display()))
         })?;
     }
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    // Lent, so that they are freed as one block that can be handed back, and not as holes between the roots.
+    let system = rustls_native_certs::load_native_certs().certs;
+    roots.add_parsable_certificates(system.iter().map(|certificate| CertificateDer::from(certificate.as_ref())));
     let mut config = with_ring(ClientConfig::builder_with_provider).with_root_certificates(roots).with_no_client_auth();
     // Sessions last for days, so a cache of tickets would only take up memory.
     config.resumption = Resumption::disabled();

@@ -1,6 +1,6 @@
 //! The agent's pure parts, wired as the link and the reconciler wire them, in a world that misbehaves.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use super::referee::{Broken, Connection, Referee, Verdict, require};
@@ -63,7 +63,7 @@ pub struct World {
     planner: Planner,
     slots: Vec<Slot>,
     links: BTreeMap<Owner, Link>,
-    stopped: BTreeMap<Token, Fatal>,
+    stopped: HashMap<Token, Fatal>,
     random: fastrand::Rng,
     plant: Option<Plant>,
 }
@@ -77,7 +77,7 @@ impl World {
         let mut bench = Bench::with(&["nvml"], |policy| policy.mode = mode);
         (1..=CARDS).for_each(|bus| bench.plug("nvml", card(bus)));
         let planner = Planner { server: SERVER.into(), mode, name: "rig".into() };
-        let (links, stopped, random) = (BTreeMap::new(), BTreeMap::new(), fastrand::Rng::with_seed(seed));
+        let (links, stopped, random) = (BTreeMap::new(), HashMap::new(), fastrand::Rng::with_seed(seed));
         Self { referee: Referee::default(), bench, planner, slots: Vec::new(), links, stopped, random, plant }
     }
 
