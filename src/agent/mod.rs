@@ -50,8 +50,8 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub fn start(config: &Config) -> anyhow::Result<Self> {
-        let (clock, connector) = (Clock::start(), Connector::new(config)?);
+    pub async fn start(config: &Config) -> anyhow::Result<Self> {
+        let clock = Clock::start();
         let folder = Folder::prepare(&config.state_dir)?;
         let lock =
             RunLock::take(&folder).context("only one `run` can use a state folder, as two would evict each other")?;
@@ -66,7 +66,11 @@ impl Agent {
         crate::host::allow_many_sockets();
         crate::ffi::share_one_heap();
 
-        let sampler = Sampler::new(config, keeper.state(), clock, false)?;
+        // The back ends are set going first, to load their libraries while we load the system's roots.
+        let mut sampler = Sampler::new(config, keeper.state(), clock, false)?;
+        sampler.step().await;
+        tokio::task::yield_now().await;
+        let connector = Connector::new(config)?;
         let snapshot = Rc::new(Snapshot::new(config, clock, sampler.inventory.clone()));
         let shared = Rc::new(Shared {
             snapshot,

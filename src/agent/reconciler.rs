@@ -133,7 +133,8 @@ impl Reconciler {
     }
 
     fn publish(&self, slots: &[Slot], state: &State, inventory: &Inventory) {
-        let (snapshot, owners) = (&self.shared.snapshot, HashSet::from_iter(slots.iter().map(|slot| &slot.owner)));
+        let snapshot = &self.shared.snapshot;
+        let owners: HashSet<_> = slots.iter().map(|slot| &slot.owner).collect();
         if !inventory.started {
             return;
         }
@@ -150,8 +151,8 @@ impl Reconciler {
         snapshot.unused_tokens.replace(unused.collect());
 
         let lent = inventory.cards.values().filter(|tracked| tracked.is_lent());
-        let models =
-            HashSet::from_iter(lent.map(|t| (&t.card.name, t.card.memory_total_bytes.map(|bytes| bytes >> 30))));
+        let models: HashSet<_> =
+            lent.map(|t| (&t.card.name, t.card.memory_total_bytes.map(|bytes| bytes >> 30))).collect();
         let unlike =
             "the cards differ, and one session shows them all as the largest; mode = \"per-card\" lends each as it is";
         snapshot

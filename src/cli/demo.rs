@@ -51,7 +51,7 @@ pub async fn run(mut config: Config, arguments: Arguments) -> Outcome {
     config.pairing.codes = (0..cards).filter_map(|_| sandbox.borrow_mut().issue_code().parse().ok()).collect();
     (config.pairing.codes_file, config.state_dir, config.metrics.listen) = (None, state.path().into(), ANY_LOCAL_PORT);
     (config.name, config.on_fatal) = ("demo".into(), OnFatal::Hold);
-    let agent = Agent::start(&config)?;
+    let agent = Agent::start(&config).await?;
 
     let heading = format!(
         "The real agent, against a sandbox server on {}\nCards: {which}\nMetrics: http://{}/metrics",

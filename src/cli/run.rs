@@ -9,7 +9,7 @@ pub async fn run(loaded: Loaded) -> Outcome {
     let stop = stop_signal()?;
     logs::start(&loaded.config.log);
     loaded.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    let agent = match Agent::start(&loaded.config) {
+    let agent = match Agent::start(&loaded.config).await {
         Ok(agent) => agent,
         Err(error) if loaded.config.log.level == LogLevel::Off => return Err(error),
         Err(error) => {
