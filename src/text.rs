@@ -1,8 +1,11 @@
-//! Text from servers, drivers, plugins and files, made safe to show.
+//! Text from outside: read within a limit, and made safe to show.
 
-use std::fs::File;
+use std::fs::{File, OpenOptions};
 use std::io::{self, Read};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+
+use rustix::fs::OFlags;
 
 const MAX_CHARS: usize = 300;
 const TOKEN_PREFIX: &str = "mw_";
@@ -39,6 +42,12 @@ pub fn read_limited(input: impl Read, limit: u64) -> io::Result<Vec<u8>> {
 /// Reads text that a person saved: UTF-8, or what its byte-order mark says.
 pub fn read_text(input: impl Read, limit: u64) -> io::Result<String> {
     Ok(encoding_rs::UTF_8.decode(&read_limited(input, limit)?).0.into_owned())
+}
+
+/// Refuses anything but a plain file. Opening a pipe in the usual way would wait for a writer.
+pub fn open_plain_file(path: &Path, options: &mut OpenOptions, flags: OFlags) -> io::Result<File> {
+    let file = options.custom_flags((flags | OFlags::NONBLOCK).bits() as i32).open(path)?;
+    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a plain file")) }
 }
 
 pub fn read_text_file(path: &Path, limit: u64) -> io::Result<String> {

@@ -23,6 +23,12 @@ impl Code {
         text.parse().ok().filter(|code: &Self| code.0.split_once('-').is_some_and(|(a, b)| half(a) && half(b)))
     }
 
+    /// Error pages quote the request, and the code in it is still good.
+    pub fn hide_in(&self, text: &mut String) {
+        let places: Vec<_> = text.to_ascii_uppercase().match_indices(&*self.0).map(|(place, _)| place).collect();
+        places.into_iter().rev().for_each(|place| text.replace_range(place..place + self.0.len(), "[code]"));
+    }
+
     pub fn hash(&self) -> CodeHash {
         CodeHash(digest(&SHA256, self.0.as_bytes()).as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect())
     }

@@ -51,7 +51,13 @@ impl Attempt {
             .uri(server.path(PAIR_PATH))
             .header(CONTENT_TYPE, "application/json");
         match timeout(REPLY_DEADLINE, request(stream, server.authority(), head, body, MAX_REPLY_BYTES)).await {
-            Ok(Ok(reply)) => Outcome::of(&reply),
+            Ok(Ok(reply)) => {
+                let mut outcome = Outcome::of(&reply);
+                if let Outcome::Refused(text) | Outcome::Failed { cause: text, .. } = &mut outcome {
+                    self.pairing.code.hide_in(text);
+                }
+                outcome
+            }
             Ok(Err(error)) => Outcome::failed(error, true),
             Err(_) => Outcome::failed(format!("no reply came within {} s", REPLY_DEADLINE.as_secs()), true),
         }

@@ -1,12 +1,14 @@
 //! The fleet's sheet of codes, as people and spreadsheets save it.
 
+use std::fs::File;
 use std::io;
 use std::path::Path;
 
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
+use rustix::fs::OFlags;
 
 use super::Code;
-use crate::text::read_text_file;
+use crate::text::{open_plain_file, read_text};
 
 const MAX_FILE_BYTES: u64 = 32 << 20;
 const MAX_ROWS: usize = 250_000;
@@ -39,7 +41,8 @@ struct Columns {
 
 impl Sheet {
     pub fn read(path: &Path, host: &str) -> io::Result<Self> {
-        Self::parse(&read_text_file(path, MAX_FILE_BYTES)?, host)
+        let file = open_plain_file(path, File::options().read(true), OFlags::empty())?;
+        Self::parse(&read_text(file, MAX_FILE_BYTES)?, host)
     }
 
     pub fn parse(text: &str, host: &str) -> io::Result<Self> {

@@ -23,14 +23,6 @@ impl Fatal {
         Self::ALL.into_iter().find(|fatal| fatal.close_code() == code)
     }
 
-    pub fn from_error_code(code: &str) -> Option<Self> {
-        match code {
-            "unpaired" => Some(Self::Removed),
-            "outdated" => Some(Self::Outdated),
-            _ => None,
-        }
-    }
-
     pub fn close_code(self) -> u16 {
         match self {
             Self::Removed => 4001,

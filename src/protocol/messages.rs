@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::Token;
+use super::close::Fatal;
 
 pub const PAIR_PATH: &str = "/api/worker/pair";
 pub const SESSION_PATH: &str = "/api/worker/ws";
@@ -120,6 +121,14 @@ impl ServerMessage {
             "config" => settings().map_or(Self::Malformed, Self::Config),
             "error" => Self::Error { code: or_default(envelope.code), message: or_default(envelope.message) },
             _ => Self::Unknown,
+        }
+    }
+
+    pub fn fatal(&self) -> Option<Fatal> {
+        match self {
+            Self::Error { code, .. } if code == "unpaired" => Some(Fatal::Removed),
+            Self::Error { code, .. } if code == "outdated" => Some(Fatal::Outdated),
+            _ => None,
         }
     }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use rustix::fs::{Access, OFlags};
 
 use super::{Change, FormatError, State};
-use crate::text::read_limited;
+use crate::text::{open_plain_file, read_limited};
 
 const STATE: &str = "state.json";
 const DRAFT: &str = "state.json.new";
@@ -177,9 +177,7 @@ impl Folder {
     }
 
     pub(super) fn open(&self, name: &str, options: &mut OpenOptions) -> io::Result<File> {
-        // Without NONBLOCK, opening a pipe that was put in a file's place would hang.
-        let file = options.custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32).open(self.0.join(name))?;
-        if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a plain file")) }
+        open_plain_file(&self.0.join(name), options, OFlags::NOFOLLOW)
     }
 
     /// What is left in the way makes the next step fail, with a better message.

@@ -15,8 +15,8 @@ use tokio_tungstenite::{WebSocketStream, client_async_with_config};
 use super::error::{NetError, causes};
 use super::{AGENT, Stream};
 use crate::config::Server;
-use crate::protocol::close;
-use crate::protocol::messages::{MAX_MESSAGE_BYTES, SESSION_PATH};
+use crate::protocol::close::{self, Fatal};
+use crate::protocol::messages::{MAX_MESSAGE_BYTES, SESSION_PATH, ServerMessage};
 
 const WRITE_DEADLINE: Duration = Duration::from_secs(10);
 const CLOSE_DEADLINE: Duration = Duration::from_secs(1);
@@ -86,18 +86,21 @@ impl Socket {
         let _ = timeout(CLOSE_DEADLINE, self.0.flush()).await;
     }
 
-    /// Closes with `code`, and gives the peer's own code if one comes.
+    /// Closes with `code`, and gives the peer's own code if one comes. A fatal `error` on the way counts as its code.
     pub async fn close(mut self, code: u16) -> Option<u16> {
         let mut theirs = None;
         let farewell = async {
             let _ = self.0.close(Some(CloseFrame { code: code.into(), reason: Utf8Bytes::default() })).await;
-            theirs = loop {
+            loop {
                 match self.receive().await {
-                    Incoming::Closed(code) => break Some(code).filter(|code| *code != close::ABNORMAL),
-                    Incoming::Violation(_) => break None,
+                    Incoming::Closed(close::ABNORMAL) | Incoming::Violation(_) => break,
+                    Incoming::Closed(code) => break theirs = theirs.or(Some(code)),
+                    Incoming::Text(text) => {
+                        theirs = theirs.or(ServerMessage::parse(&text).fatal().map(Fatal::close_code))
+                    }
                     _ => {}
                 }
-            };
+            }
             // Dropping a socket with unread bytes resets it, which may destroy our close frame before it is read.
             if theirs.is_none() {
                 let _ = copy(self.0.get_mut(), &mut sink()).await;

@@ -185,11 +185,10 @@ impl Session {
                 vec![Action::SendStatus]
             }
             ServerMessage::Job { id } => vec![Action::Decline(id)],
-            ServerMessage::Error { code, .. } => match Fatal::from_error_code(&code) {
+            other => match other.fatal() {
                 Some(fatal) => self.stop(fatal).into_iter().chain([Action::Close(close::NORMAL)]).collect(),
                 None => Vec::new(),
             },
-            _ => Vec::new(),
         }
     }
 
