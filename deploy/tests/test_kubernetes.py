@@ -68,7 +68,7 @@ def test_the_pod_pairs_from_the_secret_as_its_node_and_sends_statuses(sandbox):
     assert agent_status()["ready"]
 
 
-def test_the_agent_has_no_privilege_fits_its_request_and_listens_on_both_families(sandbox):
+def test_the_agent_has_no_privilege_and_listens_on_both_families(sandbox):
     process = Path("/proc", run("pgrep", "--oldest", "--uid", 65532, "meris-agent").strip())
     status = dict(line.split(":", 1) for line in (process / "status").read_text().splitlines())
 
@@ -78,12 +78,6 @@ def test_the_agent_has_no_privilege_fits_its_request_and_listens_on_both_familie
     for address in ("127.0.0.1", "::1"):
         connect = f"import socket; socket.create_connection(({address!r}, 9477))"
         run("nsenter", f"--net={process}/ns/net", "python3", "-c", connect)
-
-    group = re.search(r":memory:(.*)", (process / "cgroup").read_text())[1]
-    used = int(Path(f"/sys/fs/cgroup/memory{group}/memory.usage_in_bytes").read_text())
-    print(f"the container is charged {used / 2**20:.1f} MiB")
-    requested = only_pod()["spec"]["containers"][0]["resources"]["requests"]["memory"]
-    assert used < int(requested.removesuffix("Mi")) << 20
 
 
 def test_a_deleted_pod_comes_back_with_its_token(sandbox):

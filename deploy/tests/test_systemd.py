@@ -128,9 +128,7 @@ def test_a_drained_host_is_offline_until_it_is_resumed(site, sandbox):
 
 
 def test_the_unit_is_hardened_and_runs_as_its_own_user(site):
-    report = guest("systemd-analyze security --threshold=20 meris-agent")
-
-    print(report.splitlines()[-1])
+    assert "Overall exposure level" in guest("systemd-analyze security --threshold=20 meris-agent")
     assert guest(f"stat --format=%U /proc/{unit('MainPID')}/status") == "meris-agent"
 
 
