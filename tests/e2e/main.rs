@@ -1,0 +1,20 @@
+//! The real binary, on real sockets and files, with simulated cards. Every server is the test's own.
+//!
+//! The ignored tests run as root, with Debian's `nginx-light`, `tinyproxy-bin`, `prometheus`, `iproute2` and
+//! `groff-base`: `cargo test --test e2e -- --ignored`.
+
+mod cards;
+mod commands;
+mod crashes;
+mod diagnosis;
+mod http;
+mod logs;
+mod metrics;
+mod networks;
+mod pairing;
+mod plugins;
+mod proxies;
+mod removal;
+mod sessions;
+mod state;
+mod support;
