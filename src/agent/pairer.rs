@@ -104,8 +104,14 @@ impl Pairer {
             return true;
         }
         // With the lock held and the state unchanged, no `pair` command can be at work on the same session.
-        let lock = self.folder.lock_for_pairing(Duration::ZERO);
-        let Some(lock) = lock.ok().filter(|_| keeper.is_current()) else { return true };
+        let lock = match self.folder.lock_for_pairing(Duration::ZERO) {
+            Ok(lock) if keeper.is_current() => lock,
+            Err(error) if !error.is_busy() => {
+                snapshot.warn(Topic::Pairing, Some(format!("no code is sent: {error}")));
+                return true;
+            }
+            _ => return true,
+        };
         if self.pool.has_expired(now, &pairing.code) {
             snapshot.warn(Topic::Orphan, Some(pairing.orphan_warning()));
             keeper.change(Change::Abandoned(pairing));

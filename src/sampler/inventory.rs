@@ -4,20 +4,19 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use telemetry_backends::lines::{Answer, Op};
-use telemetry_backends::{Backend, Card, Form, ProbeError, Reading};
+use telemetry_backends::{Card, Form, ProbeError};
 
-use super::choice;
 use super::identity::{Seen, identify};
-use super::schedule::Interest;
 use super::source::{Sighting, Source, vetted};
+use super::tracked::Tracked;
+use super::{choice, duty};
 use crate::config::{Gpus, Mode};
 use crate::report::{BusyRule, History};
 use crate::state::{KnownCard, Released, State};
 use crate::text::printable;
 
-/// Bounds what a plugin that invents cards or XIDs can make us keep.
+/// Bounds what a plugin that invents cards can make us keep.
 const MAX_KNOWN_CARDS: usize = 4096;
-const MAX_XID_KINDS: usize = 64;
 
 pub struct Policy {
     pub backends: Vec<String>,
@@ -27,46 +26,6 @@ pub struct Policy {
     pub host_memory_bytes: u64,
     /// Read the cards that won't be lent, too.
     pub read_all: bool,
-}
-
-#[derive(Default)]
-pub struct Tracked {
-    pub card: Card,
-    /// The back end that reads it, or would if it could.
-    pub backend: Option<usize>,
-    pub history: History,
-    pub xids: BTreeMap<u32, u64>,
-    /// Why no back end reads it.
-    pub problem: Option<String>,
-    pub unwanted: Option<&'static str>,
-    /// Its unsupported load would keep the whole host busy.
-    pub left_out: bool,
-    pub released: bool,
-    /// It has been read within the last 30 s.
-    pub present: bool,
-    /// It has been lent, so its absence is news.
-    pub known: bool,
-    last_backend: Option<usize>,
-    asleep: bool,
-    load_unsupported: bool,
-}
-
-impl Tracked {
-    pub fn is_lent(&self) -> bool {
-        self.present && self.unwanted.is_none() && !self.left_out
-    }
-
-    pub fn why_not_lent(&self) -> Option<&str> {
-        match self {
-            _ if self.is_lent() => None,
-            Self { released: true, .. } => Some("it is released; run `meris-agent resume` to lend it again"),
-            Self { unwanted: Some(reason), .. } => Some(reason),
-            Self { left_out: true, .. } => Some(
-                "its load can't be read, so it would keep the host busy; use per-card mode, or name it in gpus.include",
-            ),
-            _ => Some(self.problem.as_deref().unwrap_or("it hasn't been read yet")),
-        }
-    }
 }
 
 /// A back end's child.
@@ -79,7 +38,7 @@ pub struct Process {
 }
 
 pub struct Inventory {
-    policy: Policy,
+    pub(super) policy: Policy,
     pub sources: Vec<Source>,
     pub cards: BTreeMap<String, Tracked>,
     known: Vec<KnownCard>,
@@ -180,9 +139,7 @@ impl Inventory {
                 // A card may describe itself and still fail to be read.
                 trouble = sighting.trouble.clone().filter(|(failed, _)| *failed == Op::Read);
             }
-            (Answer::Read(reading), Some(tracked)) => {
-                self.unsettled |= record(now, tracked, reading, &self.policy.busy)
-            }
+            (Answer::Read(reading), Some(tracked)) => self.unsettled |= tracked.record(now, reading, &self.policy.busy),
             _ => {}
         }
         self.unsettled |= sighting.trouble != trouble;
@@ -211,7 +168,7 @@ impl Inventory {
             return self.settle(now);
         }
         for tracked in self.cards.values_mut().filter(|tracked| tracked.backend.is_none()) {
-            tracked.problem = absence(&self.sources, tracked);
+            tracked.problem = duty::absence(&self.sources, tracked);
         }
     }
 
@@ -238,8 +195,7 @@ impl Inventory {
 
         let mut before = std::mem::take(&mut self.cards);
         for known in &self.known {
-            let mut tracked =
-                before.remove(&known.id).unwrap_or_else(|| Tracked { card: recalled(known), ..Tracked::default() });
+            let mut tracked = before.remove(&known.id).unwrap_or_else(|| Tracked::recalled(known));
             (tracked.last_backend, tracked.known) = (tracked.backend.take().or(tracked.last_backend), true);
             self.cards.insert(known.id.clone(), tracked);
         }
@@ -291,78 +247,7 @@ impl Inventory {
         }
     }
 
-    fn dormancy(&self, backend: usize) -> Option<&'static str> {
-        let built_in = Backend::named(&self.sources[backend].name);
-        let of_vendor = |tracked: &&Tracked| Some(tracked.card.vendor.as_str()) == self.sources[backend].vendor();
-        let counts = |tracked: &&Tracked| tracked.unwanted.is_none() && (tracked.known || tracked.present);
-        let mut its_cards = self.cards.values().filter(of_vendor).filter(counts).peekable();
-        if self.released.all || its_cards.peek().is_some() && its_cards.all(|tracked| tracked.released) {
-            return Some("its cards are released");
-        }
-        let named = |other: Backend| move |source: &&Source| source.name == other.name();
-        match built_in? {
-            Backend::NvidiaSmi => {
-                let nvml = self.sources[..backend].iter().find(named(Backend::Nvml))?;
-                let matters =
-                    |sighting: &&Sighting| self.tracked(sighting).is_none_or(|t| !t.released && t.unwanted.is_none());
-                let falls_short = matches!(nvml.listed, Some(Err(_)))
-                    || nvml.sightings.values().filter(matters).any(|sighting| sighting.problem().is_some());
-                (!falls_short).then_some("it starts only where NVML can't read a card")
-            }
-            Backend::RocmSmi => {
-                let sysfs = self.sources.iter().find(named(Backend::Sysfs))?;
-                let may_be_amd = |sighting: &Sighting| sighting.card.as_ref().is_none_or(|card| card.vendor == "amd");
-                (!sysfs.sightings.values().any(may_be_amd)).then_some("sysfs shows no AMD card")
-            }
-            _ => None,
-        }
-    }
-
     pub fn tracked(&self, sighting: &Sighting) -> Option<&Tracked> {
         self.cards.get(sighting.id.as_ref()?)
     }
-
-    /// What `backend` should ask about this card. Those ahead of the one that reads it keep trying to win it back.
-    pub(super) fn interest(&self, backend: usize, sighting: &Sighting) -> Interest {
-        let Some(tracked) = self.tracked(sighting) else { return Interest { describe: true, read: false } };
-        let in_line = tracked.problem.is_some() || tracked.backend.is_none_or(|reader| backend <= reader);
-        let wanted = in_line && !tracked.released && (tracked.unwanted.is_none() || self.policy.read_all);
-        Interest { describe: wanted && !tracked.asleep, read: wanted && sighting.is_readable() }
-    }
-}
-
-/// Why a known card is in no list. It has gone only if the back ends that would list it work.
-fn absence(sources: &[Source], tracked: &Tracked) -> Option<String> {
-    let would_list = |(index, source): &(usize, &Source)| {
-        source.dormant.is_none()
-            && (tracked.last_backend == Some(*index) || source.vendor() == Some(&tracked.card.vendor))
-    };
-    match sources.iter().enumerate().filter(would_list).map(|(_, source)| &source.listed).next() {
-        Some(None) => None,
-        Some(Some(Err(error))) => Some(error.message.clone()),
-        _ => Some("no back end lists it; if it is gone for good, run `meris-agent unpair --gpu ID`".into()),
-    }
-}
-
-/// Says whether more than the figures changed.
-fn record(now: Duration, tracked: &mut Tracked, mut reading: Reading, rule: &BusyRule) -> bool {
-    reading.drop_impossible(tracked.card.memory_total_bytes);
-    for xid in std::mem::take(&mut reading.xids) {
-        if tracked.xids.len() < MAX_XID_KINDS || tracked.xids.contains_key(&xid) {
-            *tracked.xids.entry(xid).or_default() += 1;
-        }
-    }
-    let before = (tracked.present, tracked.asleep, tracked.load_unsupported);
-    tracked.asleep = reading.asleep;
-    if !reading.asleep {
-        tracked.load_unsupported = reading.load_unsupported;
-    }
-    tracked.history.record(now, reading, rule);
-    before != (true, tracked.asleep, tracked.load_unsupported)
-}
-
-fn recalled(known: &KnownCard) -> Card {
-    let mut card = Card::new(&known.name, &known.vendor);
-    (card.uuid, card.pci, card.form) = (known.uuid.clone(), known.pci, known.form);
-    card
 }

@@ -8,6 +8,7 @@ pub mod bench;
 mod child;
 mod choice;
 mod driver;
+mod duty;
 mod identity;
 mod inventory;
 pub mod launch;
@@ -16,7 +17,9 @@ mod source;
 mod supervisor;
 #[cfg(test)]
 mod tests;
+mod tracked;
 
 pub use driver::{Sampler, Survey};
-pub use inventory::{Inventory, Tracked};
+pub use inventory::Inventory;
 pub use source::Source;
+pub use tracked::Tracked;

@@ -29,6 +29,13 @@ pub enum StateError {
     Format { path: PathBuf, cause: FormatError },
 }
 
+impl StateError {
+    /// Another meris-agent holds the lock.
+    pub fn is_busy(&self) -> bool {
+        matches!(self, Self::Io { cause, .. } if cause.kind() == ErrorKind::ResourceBusy)
+    }
+}
+
 fn remedy(cause: &io::Error) -> &'static str {
     match cause.kind() {
         ErrorKind::PermissionDenied => "use sudo, or run as the folder's owner",

@@ -1,115 +1,16 @@
-//! The task that drives one session's state machine over a real socket.
+//! Drives one session's state machine over a real socket.
 
-use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
 use std::pin::Pin;
 use std::rc::Rc;
 
-use tokio::sync::Notify;
-use tokio::task::{JoinHandle, spawn_local};
-
-use super::plan::{Slot, Want};
+use super::{Desk, Shared};
 use crate::observe::sessions::{SessionReport, SessionState};
-use crate::observe::snapshot::Snapshot;
-use crate::protocol::Token;
-use crate::protocol::close::{self, Fatal, Reason};
-use crate::protocol::messages::{AgentMessage, Host, ServerMessage};
+use crate::protocol::close::{self, Reason};
+use crate::protocol::messages::{AgentMessage, ServerMessage};
 use crate::protocol::session::{Action, Ending, Event, Offer, Phase, Session};
 use crate::report::{self, History};
+use crate::transport::NetError;
 use crate::transport::websocket::{Incoming, Socket};
-use crate::transport::{Connector, NetError};
-
-pub struct Shared {
-    pub snapshot: Rc<Snapshot>,
-    pub connector: Connector,
-    pub host: Host,
-    /// Wakes the agent's loop.
-    pub wake: Notify,
-    /// The server's final words on tokens, oldest first, until the reconciler takes them.
-    pub stops: RefCell<Vec<(Token, Fatal)>>,
-}
-
-/// What the reconciler and the task both touch.
-#[derive(Default)]
-struct Desk {
-    inbox: RefCell<VecDeque<Event>>,
-    bell: Notify,
-    report: Rc<RefCell<SessionReport>>,
-    assigned: RefCell<Option<Offer>>,
-    held: RefCell<Option<Token>>,
-    has_news: Cell<bool>,
-}
-
-/// The reconciler's handle. Dropping it ends the task.
-pub struct Link {
-    desk: Rc<Desk>,
-    task: JoinHandle<()>,
-}
-
-impl Link {
-    pub fn start(shared: Rc<Shared>) -> Self {
-        let desk = Rc::<Desk>::default();
-        let session = Session::new(fastrand::u64(..));
-        let driver = Driver { shared, desk: desk.clone(), session, wire: Wire::Down, trouble: String::new() };
-        Self { desk, task: spawn_local(driver.run()) }
-    }
-
-    pub fn assign(&self, slot: Slot) {
-        let mut report = self.desk.report.borrow_mut();
-        (report.name, report.gpus) = (slot.name, slot.cards);
-        match slot.want {
-            Want::Lend(offer) => self.offer(Some(offer)),
-            Want::Wait(state, detail) => {
-                report.enter(state, &detail);
-                self.withdraw();
-            }
-        }
-    }
-
-    pub fn withdraw(&self) {
-        self.offer(None);
-    }
-
-    fn offer(&self, offer: Option<Offer>) {
-        if *self.desk.assigned.borrow() != offer {
-            self.desk.assigned.replace(offer.clone());
-            self.post(Event::Offered(offer));
-        }
-    }
-
-    pub fn resume(&self) {
-        self.post(Event::Resumed);
-    }
-
-    fn post(&self, event: Event) {
-        self.desk.inbox.borrow_mut().push_back(event);
-        self.desk.bell.notify_one();
-    }
-
-    pub fn report(&self) -> Rc<RefCell<SessionReport>> {
-        self.desk.report.clone()
-    }
-
-    /// The token on the connection that is opening, open or closing.
-    pub fn held(&self) -> Option<Token> {
-        self.desk.held.borrow().clone()
-    }
-
-    pub fn is_welcomed_with(&self, token: &Token) -> bool {
-        self.desk.report.borrow().state == SessionState::Connected && self.desk.held.borrow().as_ref() == Some(token)
-    }
-
-    /// Whether the session has been welcomed or stopped, or has let go of a token, since the last call.
-    pub fn take_news(&self) -> bool {
-        self.desk.has_news.take()
-    }
-}
-
-impl Drop for Link {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
-}
 
 enum Wire {
     Down,
@@ -132,7 +33,7 @@ impl Wire {
     }
 }
 
-struct Driver {
+pub struct Driver {
     shared: Rc<Shared>,
     desk: Rc<Desk>,
     session: Session,
@@ -142,7 +43,11 @@ struct Driver {
 }
 
 impl Driver {
-    async fn run(mut self) {
+    pub(super) fn new(shared: Rc<Shared>, desk: Rc<Desk>) -> Self {
+        Self { shared, desk, session: Session::new(fastrand::u64(..)), wire: Wire::Down, trouble: String::new() }
+    }
+
+    pub async fn run(mut self) {
         let clock = self.shared.snapshot.clock;
         loop {
             // The plan and the clock come before the socket, so that a flood of messages delays neither.
