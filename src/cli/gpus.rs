@@ -12,12 +12,12 @@ use crate::sampler::Sampler;
 use crate::state::Folder;
 use crate::text::printable;
 
-pub async fn run(config: &Config, format: Format) -> Outcome {
+pub async fn run(config: Config, format: Format) -> Outcome {
     let state = Folder::at(&config.state_dir).load().unwrap_or_else(|error| {
         output::warn(format_args!("{error} (so released and absent cards are not known here)"));
         Default::default()
     });
-    let survey = Sampler::survey(config, &state).await?;
+    let survey = Sampler::survey(&config, &state).await?;
     let (gpus, backends) = (GpuReport::all(&survey.inventory, survey.time), BackendReport::all(&survey.inventory));
     output::either(format.json, &json!({"gpus": gpus, "backends": backends}), describe(&gpus, &backends))?;
     success_if(true)

@@ -16,6 +16,7 @@ mod status;
 mod unpair;
 
 use std::ffi::OsString;
+use std::pin::Pin;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -43,7 +44,7 @@ pub fn main() -> ExitCode {
     };
     let outcome = match probe {
         Some(mut probe) => launch::serve(&mut *probe).map(|()| ExitCode::SUCCESS).map_err(Into::into),
-        None => on_one_thread(dispatch(Cli::parse_from(arguments))),
+        None => dispatch(Cli::parse_from(arguments)),
     };
     outcome.unwrap_or_else(|error| {
         output::complain(format_args!("{error:#}"));
@@ -64,24 +65,26 @@ fn on_one_thread(command: impl Future<Output = Outcome>) -> Outcome {
     outcome
 }
 
-async fn dispatch(Cli { command, settings }: Cli) -> Outcome {
+fn dispatch(Cli { command, settings }: Cli) -> Outcome {
     let config =
         || load(&settings).inspect(|loaded| loaded.warnings.iter().for_each(output::warn)).map(|loaded| loaded.config);
-    match command {
-        Command::Run => Box::pin(run::run(load(&settings)?)).await,
-        Command::Pair(arguments) => Box::pin(pair::run(&config()?, arguments)).await,
-        Command::Unpair(target) => Box::pin(unpair::run(&config()?, target)).await,
-        Command::Gpus(format) => Box::pin(gpus::run(&config()?, format)).await,
-        Command::Status(format) => Box::pin(status::run(&config()?, format)).await,
-        Command::Check => check::run(&load(&settings)?),
-        Command::Doctor(format) => Box::pin(doctor::run(load(&settings), format)).await,
-        Command::Release(target) => Box::pin(release::release(&config()?, target)).await,
-        Command::Resume(target) => Box::pin(release::resume(&config()?, target)).await,
-        Command::Demo(arguments) => Box::pin(demo::run(config()?, arguments)).await,
-        Command::Sandbox(arguments) => Box::pin(sandbox::run(arguments)).await,
-        Command::Completions { shell } => manual::completions(shell),
-        Command::Man => manual::man_page(),
-    }
+    // Behind `dyn`, each command's code stays apart, and `run` keeps none of the others' resident.
+    let command: Pin<Box<dyn Future<Output = Outcome>>> = match command {
+        Command::Run => Box::pin(run::run(load(&settings)?)),
+        Command::Pair(arguments) => Box::pin(pair::run(config()?, arguments)),
+        Command::Unpair(target) => Box::pin(unpair::run(config()?, target)),
+        Command::Gpus(format) => Box::pin(gpus::run(config()?, format)),
+        Command::Status(format) => Box::pin(status::run(config()?, format)),
+        Command::Check => return check::run(&load(&settings)?),
+        Command::Doctor(format) => Box::pin(doctor::run(load(&settings), format)),
+        Command::Release(target) => Box::pin(release::release(config()?, target)),
+        Command::Resume(target) => Box::pin(release::resume(config()?, target)),
+        Command::Demo(arguments) => Box::pin(demo::run(config()?, arguments)),
+        Command::Sandbox(arguments) => Box::pin(sandbox::run(arguments)),
+        Command::Completions { shell } => return manual::completions(shell),
+        Command::Man => return manual::man_page(),
+    };
+    on_one_thread(command)
 }
 
 fn load(settings: &Settings) -> Result<Loaded, ConfigError> {

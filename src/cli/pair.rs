@@ -51,9 +51,9 @@ enum Credential {
     Token(Token),
 }
 
-pub async fn run(config: &Config, arguments: Arguments) -> Outcome {
-    let (credential, connector) = (credential(&arguments)?, Connector::new(config)?);
-    let (folder, planner) = (Folder::prepare(&config.state_dir)?, Planner::new(config));
+pub async fn run(config: Config, arguments: Arguments) -> Outcome {
+    let (credential, connector) = (credential(&arguments)?, Connector::new(&config)?);
+    let (folder, planner) = (Folder::prepare(&config.state_dir)?, Planner::new(&config));
     if let Some(agent) =
         RunningAgent::find(&folder)?.filter(|agent| (agent.mode, &agent.server) != (config.mode, &planner.server))
     {
@@ -62,7 +62,7 @@ pub async fn run(config: &Config, arguments: Arguments) -> Outcome {
             "the agent that runs on this state folder wouldn't use the token; add --mode {mode} --server {server}"
         )));
     }
-    let mut survey = Sampler::survey(config, &folder.load()?).await?;
+    let mut survey = Sampler::survey(&config, &folder.load()?).await?;
     let _lock = folder.lock_for_pairing(LOCK_PATIENCE)?;
     folder.update(&[Change::CardsSeen(survey.inventory.take_newly_known())])?;
     let (state, uuids) = (folder.load()?, survey.inventory.uuids());
@@ -73,7 +73,7 @@ pub async fn run(config: &Config, arguments: Arguments) -> Outcome {
             .filter(|device| device.rejected.is_none() && !device.is_foreign(&uuids))
     };
     let slots = planner.plan(&survey.inventory, &state, &TokenUse::default());
-    let slot = choose(config, &arguments, &survey, &slots, |slot| working(slot).is_some())?;
+    let slot = choose(&config, &arguments, &survey, &slots, |slot| working(slot).is_some())?;
     if let Some(device) = working(slot).filter(|_| !arguments.force) {
         let text = format!("{} is already paired, so nothing was spent; --force replaces its token", device.name);
         return report(&arguments, "already_paired", device, text);

@@ -14,12 +14,12 @@ use crate::state::{Change, Folder};
 const PATIENCE: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(100);
 
-pub async fn release(config: &Config, target: Target) -> Outcome {
-    let (folder, id) = prepare(config, &target).await?;
+pub async fn release(config: Config, target: Target) -> Outcome {
+    let (folder, id) = prepare(&config, &target).await?;
     let changed = folder.update(&[Change::Released(id.clone())])?;
     let clock = Clock::start();
     loop {
-        let obstacle = match lookup::running_agent(config).await {
+        let obstacle = match lookup::running_agent(&config).await {
             Ok(report) => report.and_then(|report| obstacle(&report, id.as_deref())),
             Err(error) => Some(format!("{error:#}")),
         };
@@ -34,15 +34,15 @@ pub async fn release(config: &Config, target: Target) -> Outcome {
     success_if(true)
 }
 
-pub async fn resume(config: &Config, target: Target) -> Outcome {
-    let (folder, id) = prepare(config, &target).await?;
+pub async fn resume(config: Config, target: Target) -> Outcome {
+    let (folder, id) = prepare(&config, &target).await?;
     let mut changes = vec![Change::Resumed(id.clone())];
     let mut text = format!("resumed {}", id.as_deref().unwrap_or("every card"));
     // The token is adopted only once the cards can be seen, so that a drain of a cloned rig doesn't adopt it in passing.
     let state = folder.load()?;
     if let Some(device) =
         state.device(&config.server.to_string(), &crate::state::Owner::Host).filter(|_| !state.released.all)
-        && device.is_foreign(&crate::sampler::Sampler::survey(config, &state).await?.inventory.uuids())
+        && device.is_foreign(&crate::sampler::Sampler::survey(&config, &state).await?.inventory.uuids())
     {
         changes.push(Change::Adopted { server: device.server.clone() });
         text += &format!(", and adopted the token of {} for these cards", device.name);

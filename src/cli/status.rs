@@ -8,8 +8,8 @@ use crate::config::Config;
 use crate::observe::sessions::SessionReport;
 use crate::observe::snapshot::Report;
 
-pub async fn run(config: &Config, format: Format) -> Outcome {
-    let reason = match lookup::running_agent(config).await {
+pub async fn run(config: Config, format: Format) -> Outcome {
+    let reason = match lookup::running_agent(&config).await {
         Ok(Some(report)) => {
             output::either(format.json, &report, describe(&report))?;
             return success_if(report.ready);

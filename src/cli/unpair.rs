@@ -6,14 +6,14 @@ use crate::config::Config;
 use crate::sampler::Sampler;
 use crate::state::{Change, Folder, Owner, Pairing};
 
-pub async fn run(config: &Config, target: Target) -> Outcome {
+pub async fn run(config: Config, target: Target) -> Outcome {
     let (folder, server) = (Folder::prepare(&config.state_dir)?, config.server.to_string());
     let state = folder.load()?;
     let (mut owner, mut gone) = (Owner::Host, None);
     if let Some(text) = &target.gpu {
-        let id = lookup::card_id(config, &state, text).await?;
+        let id = lookup::card_id(&config, &state, text).await?;
         // A released card isn't looked for, so its absence says nothing.
-        let cards = Sampler::survey(config, &state).await?.inventory.cards;
+        let cards = Sampler::survey(&config, &state).await?.inventory.cards;
         gone = cards.get(&id).filter(|card| card.backend.is_none() && !card.released).map(|_| id.clone());
         owner = Owner::Gpu(id);
     }

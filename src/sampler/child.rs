@@ -47,7 +47,7 @@ impl Child {
         let [stdout, stderr] = [stdout, stderr].map(|pipe| pipe::Receiver::from_owned_fd(OwnedFd::from(pipe)));
         let (stdout, stderr) = (stdout?, stderr?);
         command.stdin(Stdio::from(its_stdin)).stdout(its_stdout).stderr(its_stderr).process_group(0);
-        telemetry_backends::die_with_parent(&mut command);
+
         let pid = Pid::from_child(&command.spawn()?);
 
         let (requests, queue) = mpsc::unbounded_channel();

@@ -6,6 +6,7 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use rustix::process::{Signal, set_parent_process_death_signal};
 use telemetry_backends::{Backend, GpuProbe, Settings};
 
 use crate::config::Telemetry;
@@ -16,6 +17,7 @@ pub const PROBE_COMMAND: &str = "__probe";
 pub const OWN_BINARY: &str = "/proc/self/exe";
 /// The agent's own environment may hold codes and proxy credentials.
 const INHERITED: [&str; 2] = ["PATH", "LD_LIBRARY_PATH"];
+const PARENT: &str = "PROBE_PARENT";
 
 pub fn command(telemetry: &Telemetry, backend: &str) -> io::Result<Command> {
     let plugin = telemetry.plugins.iter().find(|plugin| plugin.name == backend);
@@ -23,12 +25,15 @@ pub fn command(telemetry: &Telemetry, backend: &str) -> io::Result<Command> {
     command.env_clear().envs(INHERITED.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
     if let Some(plugin) = plugin {
         command.args(&plugin.command[1..]).envs(&plugin.env);
+        telemetry_backends::die_with_parent(&mut command);
     } else {
         let mut settings = Settings::default();
         settings.sysfs_root.clone_from(&telemetry.sysfs_root);
         settings.nvml_library.clone_from(&telemetry.nvml_library);
         settings.rocm_library.clone_from(&telemetry.rocm_library);
         settings.nvidia_smi.clone_from(&telemetry.nvidia_smi);
+        // It ties itself to us, in `serve`. Doing that from here takes a fork, after which our whole heap faults in again.
+        command.env(PARENT, std::process::id().to_string());
         command.arg0("meris-agent").args([PROBE_COMMAND, backend, &serde_json::to_string(&settings)?]);
     }
     Ok(command)
@@ -41,6 +46,10 @@ pub fn built_in(arguments: &[OsString]) -> Option<Box<dyn GpuProbe>> {
 }
 
 pub fn serve(probe: &mut dyn GpuProbe) -> io::Result<()> {
+    set_parent_process_death_signal(Some(Signal::KILL))?;
+    if std::env::var(PARENT).is_ok_and(|parent| parent != std::os::unix::process::parent_id().to_string()) {
+        return Err(io::Error::other("the agent ended before its back end had started"));
+    }
     // `ps` would otherwise call it "exe".
     rustix::thread::set_name(c"meris-probe")?;
     // Vendor libraries print to stdout, so the lines get a descriptor of their own.
