@@ -1,7 +1,6 @@
 //! One card's state at one moment.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +33,57 @@ pub struct Reading {
     pub ecc_corrected: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ecc_uncorrected: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub core_clock_mhz: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_clock_mhz: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_temperature_celsius: Option<f64>,
+    /// The card's own count, which starts again when the driver loads.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub energy_joules: Option<f64>,
+    /// The limit that is enforced now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub power_limit_watts: Option<f64>,
+    /// The first fan's speed. NVIDIA's may pass 100.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fan_percent: Option<f64>,
+    /// How busy the memory controller is, not how full the memory is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_percent: Option<f64>,
+    /// What the driver keeps for itself. It is no part of `memory_used_bytes`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_reserved_bytes: Option<u64>,
+    /// The link as it is now. An idle card slows its link down.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pcie_generation: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pcie_width: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pcie_max_width: Option<u64>,
+    /// This and the four byte counts are counters, which may start again from 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pcie_replays: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pcie_rx_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pcie_tx_bytes: Option<u64>,
+    /// Over all links.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nvlink_rx_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nvlink_tx_bytes: Option<u64>,
+    /// Memory rows replaced by spares after correctable errors, in the card's life.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remapped_rows_corrected: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remapped_rows_uncorrected: Option<u64>,
+    /// Why the card needs a reset; empty if it is well.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub needs_reset: Option<String>,
+    /// Who holds the card, each pid once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub processes: Option<Vec<GpuProcess>>,
     /// XID events since this process last read the card.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub xids: Vec<u32>,
@@ -43,6 +93,22 @@ pub struct Reading {
     /// Why a field is missing, by [`Field::name`].
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub unknown: BTreeMap<String, String>,
+}
+
+/// A process that has the card open for compute or graphics.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct GpuProcess {
+    /// As the driver sees it, which in a container may be the host's number.
+    pub pid: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory_bytes: Option<u64>,
+}
+
+impl GpuProcess {
+    pub fn new(pid: u32, memory_bytes: Option<u64>) -> Self {
+        Self { pid, memory_bytes }
+    }
 }
 
 /// The fields whose absence is explained to the operator.
@@ -96,10 +162,6 @@ impl Throttle {
     }
 }
 
-const PERCENT: RangeInclusive<f64> = 0.0..=100.0;
-const CELSIUS: RangeInclusive<f64> = -60.0..=200.0;
-const WATTS: RangeInclusive<f64> = 0.0..=5000.0;
-
 impl Reading {
     pub fn asleep() -> Self {
         Self { asleep: true, ..Self::default() }
@@ -121,50 +183,12 @@ impl Reading {
 
     /// The value, or else its reason recorded against `field`.
     pub(crate) fn known<T>(&mut self, field: Field, value: Result<T, String>) -> Option<T> {
-        value.map_err(|reason| self.explain(field, reason)).ok()
-    }
-
-    /// Makes each value that no card can have unknown. Dying cards answer with all bits set, or 511 °C.
-    pub fn drop_impossible(&mut self, memory_total_bytes: Option<u64>) {
-        let gauges = [
-            (Field::Compute, &mut self.compute_percent, PERCENT),
-            (Field::Encoder, &mut self.encoder_percent, PERCENT),
-            (Field::Decoder, &mut self.decoder_percent, PERCENT),
-            (Field::Temperature, &mut self.temperature_celsius, CELSIUS),
-            (Field::Power, &mut self.power_watts, WATTS),
-        ];
-        for (field, gauge, possible) in gauges {
-            if let Some(value) = gauge.take_if(|value| !possible.contains(value)) {
-                let reason = format!("{value:?} is outside {} to {}", possible.start(), possible.end());
-                self.unknown.insert(field.name().to_owned(), reason);
+        match value {
+            Ok(value) => Some(value),
+            Err(reason) => {
+                self.explain(field, reason);
+                None
             }
         }
-        let total = memory_total_bytes.unwrap_or(u64::MAX);
-        if let Some(used) = self.memory_used_bytes.take_if(|used| *used > total) {
-            self.explain(Field::MemoryUsed, format!("{used} bytes is more than the card's {total}"));
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn impossible_values_become_unknown_with_a_reason_and_the_rest_stay() {
-        let mut reading = Reading {
-            compute_percent: Some(65535.0),
-            temperature_celsius: Some(511.0),
-            memory_used_bytes: Some(101),
-            power_watts: Some(80.0),
-            ..Reading::default()
-        };
-
-        reading.drop_impossible(Some(100));
-
-        assert_eq!((reading.compute_percent, reading.temperature_celsius), (None, None));
-        assert_eq!((reading.memory_used_bytes, reading.power_watts), (None, Some(80.0)));
-        assert_eq!(reading.unknown["compute_percent"], "65535.0 is outside 0 to 100");
-        assert_eq!(reading.unknown.len(), 3);
     }
 }
