@@ -10,15 +10,16 @@ tests:
       - {series: 'meris_session_state{job="meris-agent", instance="a", session="a", state="removed"}', values: 0x9 stale _ 0x60}
       - {series: 'meris_status_sent_total{job="meris-agent", instance="a", session="a"}', values: 0+12x9 stale _ 0+12x60}
       - {series: 'meris_reconnects_total{job="meris-agent", instance="a", session="a", reason="closed"}', values: 0+1x9 stale _ 0x60}
-      - {series: 'meris_gpu_temperature_celsius{instance="a", gpu="g"}', values: 89x70}
-      - {series: 'meris_gpu_throttled{instance="a", gpu="g", reason="power_cap"}', values: 1x70}
-      - {series: 'meris_gpu_ecc_errors_total{instance="a", gpu="g", kind="corrected"}', values: 0+1x70}
-      - {series: 'meris_gpu_ecc_errors_total{instance="a", gpu="g", kind="uncorrected"}', values: 0x70}
-      - {series: 'meris_gpu_xid_errors_total{instance="a", gpu="g", xid="31"}', values: 1x70}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="a", gpu="g"}', values: 1x70}
+      - {series: 'meris_gpu_temperature_celsius{job="meris-agent", instance="a", gpu="g"}', values: 89x70}
+      - {series: 'meris_gpu_throttled{job="meris-agent", instance="a", gpu="g", reason="power_cap"}', values: 1x70}
+      - {series: 'meris_gpu_ecc_errors_total{job="meris-agent", instance="a", gpu="g", kind="corrected"}', values: 0+1x70}
+      - {series: 'meris_gpu_ecc_errors_total{job="meris-agent", instance="a", gpu="g", kind="uncorrected"}', values: 0x70}
+      - {series: 'meris_gpu_xid_errors_total{job="meris-agent", instance="a", gpu="g", xid="31"}', values: 1x70}
       - {series: 'meris_session_state{job="meris-agent", instance="b", session="b", state="released"}', values: 1x70}
       - {series: 'meris_status_sent_total{job="meris-agent", instance="b", session="b"}', values: 7x70}
-      - {series: 'meris_gpu_up{instance="b", gpu="h"}', values: 0x70}
-      - {series: 'meris_gpu_released{instance="b", gpu="h"}', values: 1x70}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="b", gpu="h"}', values: 0x70}
+      - {series: 'meris_gpu_released{job="meris-agent", instance="b", gpu="h"}', values: 1x70}
     promql_expr_test:
       - {eval_time: 70m, expr: 'count_over_time(ALERTS{alertstate="firing"}[70m])', exp_samples: []}
 
@@ -87,6 +88,15 @@ tests:
       - {series: 'up{job="meris-agent", instance="k"}', values: 1x20}
       - {series: 'up{job="meris-agent", instance="l"}', values: 1x20}
       - {series: 'up{job="another", instance="m"}', values: 0x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="d", gpu="g"}', values: 1x9 stale}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="e", gpu="g"}', values: 1x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="f", gpu="g"}', values: 1x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="g", gpu="g"}', values: 1x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="h", gpu="g"}', values: 1x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="i", gpu="g"}', values: 1x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="j", gpu="g"}', values: 1x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="k", gpu="g"}', values: 1x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="l", gpu="g"}', values: 1x20}
     promql_expr_test:
       - eval_time: 9m
         expr: *firing
@@ -100,7 +110,9 @@ tests:
         alertname: MerisFleetOutage
         exp_alerts:
           - exp_labels: {job: meris-agent, severity: critical}
-            exp_annotations: {summary: "4 hosts, over a quarter of the fleet, are down or can't hold their sessions."}
+            exp_annotations:
+              summary: "4 GPU hosts are down or can't hold their sessions."
+              runbook_url: docs/monitoring.md#merisfleetoutage
 
   - name: a server outage pages once, and no host alerts as it starts or ends
     interval: 1m
@@ -113,6 +125,9 @@ tests:
       - {series: 'meris_status_sent_total{job="meris-agent", instance="b", session="b"}', values: 0+12x11 132x19 144+12x29}
       - {series: 'meris_session_state{job="meris-agent", instance="c", session="c", state="connecting"}', values: 1x60}
       - {series: 'meris_status_sent_total{job="meris-agent", instance="c", session="c"}', values: 0+12x11 132x20 144+12x28}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="a", gpu="g"}', values: 1x60}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="b", gpu="g"}', values: 1x60}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="c", gpu="g"}', values: 1x60}
     promql_expr_test:
       - &only_the_fleet
         eval_time: 60m
@@ -127,6 +142,9 @@ tests:
       - {series: 'meris_session_state{job="meris-agent", instance="a", session="a", state="removed"}', values: 0x4 1x55}
       - {series: 'meris_session_state{job="meris-agent", instance="b", session="b", state="removed"}', values: 0x5 1x54}
       - {series: 'meris_session_state{job="meris-agent", instance="c", session="c", state="removed"}', values: 0x5 1x54}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="a", gpu="g"}', values: 1x60}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="b", gpu="g"}', values: 1x60}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="c", gpu="g"}', values: 1x60}
     promql_expr_test: [*only_the_fleet]
 
   - name: losing every target pages
@@ -142,15 +160,17 @@ tests:
     interval: 1m
     input_series:
       - {series: 'up{job="meris-agent", instance="a"}', values: 1x30}
-      - {series: 'meris_gpu_up{instance="a", gpu="lost"}', values: 0x30}
-      - {series: 'meris_gpu_released{instance="a", gpu="lost"}', values: 0x30}
-      - {series: 'meris_gpu_xid_errors_total{instance="a", gpu="xid", xid="79"}', values: _ _ 1 stale}
-      - {series: 'meris_gpu_ecc_errors_total{instance="a", gpu="ecc", kind="uncorrected"}', values: 2 2 0x28}
-      - {series: 'meris_gpu_temperature_celsius{instance="a", gpu="hot"}', values: 90x30}
-      - {series: 'meris_gpu_throttled{instance="a", gpu="hot", reason="thermal"}', values: 1x30}
-      - {series: 'meris_gpu_temperature_celsius{instance="a", gpu="slowed"}', values: 84x30}
-      - {series: 'meris_gpu_throttled{instance="a", gpu="slowed", reason="thermal"}', values: 1x30}
-      - {series: 'meris_gpu_temperature_celsius{instance="a", gpu="unthrottled"}', values: 95x30}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="a", gpu="lost"}', values: 0x30}
+      - {series: 'meris_gpu_released{job="meris-agent", instance="a", gpu="lost"}', values: 0x30}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="a", gpu="xid"}', values: 1 1 1 stale _ 1x25}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="a", gpu="ecc"}', values: 1x30}
+      - {series: 'meris_gpu_xid_errors_total{job="meris-agent", instance="a", gpu="xid", xid="79"}', values: _ _ 1 stale}
+      - {series: 'meris_gpu_ecc_errors_total{job="meris-agent", instance="a", gpu="ecc", kind="uncorrected"}', values: 2 2 0x28}
+      - {series: 'meris_gpu_temperature_celsius{job="meris-agent", instance="a", gpu="hot"}', values: 90x30}
+      - {series: 'meris_gpu_throttled{job="meris-agent", instance="a", gpu="hot", reason="thermal"}', values: 1x30}
+      - {series: 'meris_gpu_temperature_celsius{job="meris-agent", instance="a", gpu="slowed"}', values: 84x30}
+      - {series: 'meris_gpu_throttled{job="meris-agent", instance="a", gpu="slowed", reason="thermal"}', values: 1x30}
+      - {series: 'meris_gpu_temperature_celsius{job="meris-agent", instance="a", gpu="unthrottled"}', values: 95x30}
     promql_expr_test:
       - eval_time: 30m
         expr: *firing
@@ -161,3 +181,304 @@ tests:
           - {value: 1, labels: '{alertname="MerisGpuOverheating", severity="warning", instance="a", gpu="hot"}'}
           - {value: 1, labels: '{alertname="MerisGpuOverheating", severity="warning", instance="a", gpu="slowed"}'}
           - {value: 1, labels: '{alertname="MerisGpuOverheating", severity="warning", instance="a", gpu="unthrottled"}'}
+
+  - name: ending a maintenance is no outage, on agents that don't count their connected time (0.1.0)
+    interval: 1m
+    input_series:
+      - {series: 'up{job="meris-agent", instance="a"}', values: 1x60}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="a", gpu="g"}', values: 1x60}
+      - {series: 'meris_session_state{job="meris-agent", instance="a", session="a", state="released"}', values: 1x29 0x30}
+      - {series: 'meris_session_state{job="meris-agent", instance="a", session="a", state="connected"}', values: 0x29 1x30}
+      - {series: 'meris_status_sent_total{job="meris-agent", instance="a", session="a"}', values: 7x29 8+12x30}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="b", gpu="g"}', values: 1x60}
+      - {series: 'meris_session_state{job="meris-agent", instance="b", session="b", state="released"}', values: 1x29 0x30}
+      - {series: 'meris_session_state{job="meris-agent", instance="b", session="b", state="connected"}', values: 0x29 1x30}
+      - {series: 'meris_status_sent_total{job="meris-agent", instance="b", session="b"}', values: 7x29 8+12x30}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="c", gpu="g"}', values: 1x60}
+      - {series: 'meris_session_state{job="meris-agent", instance="c", session="c", state="released"}', values: 1x29 0x30}
+      - {series: 'meris_session_state{job="meris-agent", instance="c", session="c", state="connected"}', values: 0x29 1x30}
+      - {series: 'meris_status_sent_total{job="meris-agent", instance="c", session="c"}', values: 7x29 8+12x30}
+    promql_expr_test:
+      - &no_trouble
+        eval_time: 60m
+        expr: count_over_time(meris:trouble[1h]) or count_over_time(ALERTS[1h])
+        exp_samples: []
+
+  - name: a schedule that closes and opens on every host raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'up{job="meris-agent", instance="a"}', values: 1x60}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="a", gpu="g"}', values: 1x60}
+      - {series: 'meris_gpu_withheld{job="meris-agent", instance="a", gpu="g", reason="schedule"}', values: 0x9 1x29 0x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="a", session="a", state="withheld"}', values: 0x9 1x29 0x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="a", session="a", state="connected"}', values: 1x9 0x29 1x20}
+      - {series: 'meris_status_sent_total{job="meris-agent", instance="a", session="a"}', values: 0+12x9 108x29 109+12x20}
+      - {series: 'meris_session_connected_seconds_total{job="meris-agent", instance="a", session="a"}', values: 0+60x9 540x29 541+60x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="b", gpu="g"}', values: 1x60}
+      - {series: 'meris_gpu_withheld{job="meris-agent", instance="b", gpu="g", reason="schedule"}', values: 0x9 1x29 0x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="b", session="b", state="withheld"}', values: 0x9 1x29 0x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="b", session="b", state="connected"}', values: 1x9 0x29 1x20}
+      - {series: 'meris_status_sent_total{job="meris-agent", instance="b", session="b"}', values: 0+12x9 108x29 109+12x20}
+      - {series: 'meris_session_connected_seconds_total{job="meris-agent", instance="b", session="b"}', values: 0+60x9 540x29 541+60x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="c", gpu="g"}', values: 1x60}
+      - {series: 'meris_gpu_withheld{job="meris-agent", instance="c", gpu="g", reason="schedule"}', values: 0x9 1x29 0x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="c", session="c", state="withheld"}', values: 0x9 1x29 0x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="c", session="c", state="connected"}', values: 1x9 0x29 1x20}
+      - {series: 'meris_status_sent_total{job="meris-agent", instance="c", session="c"}', values: 0+12x9 108x29 109+12x20}
+      - {series: 'meris_session_connected_seconds_total{job="meris-agent", instance="c", session="c"}', values: 0+60x9 540x29 541+60x20}
+    promql_expr_test:
+      - *no_trouble
+
+  - name: pauses between scrapes raise nothing, but failed connections between scrapes do
+    interval: 1m
+    input_series:
+      - {series: 'up{job="meris-agent", instance="paused"}', values: 1x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="paused", session="paused", state="connected"}', values: 1x20}
+      - {series: 'meris_status_sent_total{job="meris-agent", instance="paused", session="paused"}', values: 0+3x20}
+      - {series: 'meris_session_connected_seconds_total{job="meris-agent", instance="paused", session="paused"}', values: 0+15x20}
+      - {series: 'meris_reconnects_total{job="meris-agent", instance="paused", session="paused", reason="connect_failed"}', values: 0x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="failing", session="failing", state="connected"}', values: 1x20}
+      - {series: 'meris_status_sent_total{job="meris-agent", instance="failing", session="failing"}', values: 0+3x20}
+      - {series: 'meris_session_connected_seconds_total{job="meris-agent", instance="failing", session="failing"}', values: 0+15x20}
+      - {series: 'meris_reconnects_total{job="meris-agent", instance="failing", session="failing", reason="connect_failed"}', values: 0+2x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="silent", session="silent", state="connected"}', values: 1x20}
+      - {series: 'meris_status_sent_total{job="meris-agent", instance="silent", session="silent"}', values: 0x20}
+      - {series: 'meris_session_connected_seconds_total{job="meris-agent", instance="silent", session="silent"}', values: 0+15x20}
+      - {series: 'meris_reconnects_total{job="meris-agent", instance="silent", session="silent", reason="connect_failed"}', values: 0x20}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="MerisStatusRateLow", severity="warning", instance="failing", session="failing"}'}
+          - {value: 1, labels: '{alertname="MerisStatusRateLow", severity="warning", instance="silent", session="silent"}'}
+
+  - name: a session that can't connect when its window opens alerts, and its storm ends when it is withheld
+    interval: 1m
+    input_series:
+      - {series: 'up{job="meris-agent", instance="a"}', values: 1x30}
+      - {series: 'meris_session_state{job="meris-agent", instance="a", session="a", state="withheld"}', values: 1x9 0x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="a", session="a", state="backoff"}', values: 0x9 1x20}
+      - {series: 'meris_status_sent_total{job="meris-agent", instance="a", session="a"}', values: 0x30}
+      - {series: 'meris_session_connected_seconds_total{job="meris-agent", instance="a", session="a"}', values: 0x30}
+      - {series: 'meris_session_state{job="meris-agent", instance="b", session="b", state="withheld"}', values: 0x18 1x11}
+      - {series: 'meris_reconnects_total{job="meris-agent", instance="b", session="b", reason="closed"}', values: 0+2x18 36x11}
+    promql_expr_test:
+      - eval_time: 18m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="MerisReconnectStorm", severity="warning", instance="b", session="b"}'}
+      - eval_time: 21m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="MerisStatusRateLow", severity="warning", instance="a", session="a"}'}
+
+  - name: nine hosts with no GPU don't hide that all three with one are down, however long that lasts
+    interval: 1m
+    input_series:
+      - {series: 'up{job="meris-agent", instance="a"}', values: 1x4 0x150}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="a", gpu="g"}', values: 1x4 stale}
+      - {series: 'up{job="meris-agent", instance="b"}', values: 1x4 0x150}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="b", gpu="g"}', values: 1x4 stale}
+      - {series: 'up{job="meris-agent", instance="c"}', values: 1x4 0x150}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="c", gpu="g"}', values: 1x4 stale}
+      - {series: 'up{job="meris-agent", instance="cpu1"}', values: 1x155}
+      - {series: 'up{job="meris-agent", instance="cpu2"}', values: 1x155}
+      - {series: 'up{job="meris-agent", instance="cpu3"}', values: 1x155}
+      - {series: 'up{job="meris-agent", instance="cpu4"}', values: 1x155}
+      - {series: 'up{job="meris-agent", instance="cpu5"}', values: 1x155}
+      - {series: 'up{job="meris-agent", instance="cpu6"}', values: 1x155}
+      - {series: 'up{job="meris-agent", instance="cpu7"}', values: 1x155}
+      - {series: 'up{job="meris-agent", instance="cpu8"}', values: 1x155}
+      - {series: 'up{job="meris-agent", instance="cpu9"}', values: 1x155}
+    promql_expr_test:
+      - eval_time: 10m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="MerisFleetOutage", severity="critical"}'}
+      - eval_time: 150m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="MerisFleetOutage", severity="critical"}'}
+
+  - name: hosts with no GPU that go down are warnings, however long that lasts
+    interval: 1m
+    input_series:
+      - {series: 'up{job="meris-agent", instance="a"}', values: 1x155}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="a", gpu="g"}', values: 1x155}
+      - {series: 'up{job="meris-agent", instance="cpu1"}', values: 1x4 0x150}
+      - {series: 'up{job="meris-agent", instance="cpu2"}', values: 1x4 0x150}
+      - {series: 'up{job="meris-agent", instance="cpu3"}', values: 1x4 0x150}
+    promql_expr_test:
+      - eval_time: 150m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="MerisAgentDown", severity="warning", instance="cpu1"}'}
+          - {value: 1, labels: '{alertname="MerisAgentDown", severity="warning", instance="cpu2"}'}
+          - {value: 1, labels: '{alertname="MerisAgentDown", severity="warning", instance="cpu3"}'}
+
+  - name: nine withheld hosts don't hide that the three that lend can't connect
+    interval: 1m
+    input_series:
+      - {series: 'up{job="meris-agent", instance="a"}', values: 1x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="a", gpu="g"}', values: 1x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="a", session="a", state="backoff"}', values: 1x20}
+      - {series: 'meris_status_sent_total{job="meris-agent", instance="a", session="a"}', values: 0x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="b", gpu="g"}', values: 1x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="b", session="b", state="backoff"}', values: 1x20}
+      - {series: 'meris_status_sent_total{job="meris-agent", instance="b", session="b"}', values: 0x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="c", gpu="g"}', values: 1x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="c", session="c", state="backoff"}', values: 1x20}
+      - {series: 'meris_status_sent_total{job="meris-agent", instance="c", session="c"}', values: 0x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="withheld1", gpu="g"}', values: 1x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="withheld1", session="withheld1", state="withheld"}', values: 1x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="withheld2", gpu="g"}', values: 1x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="withheld2", session="withheld2", state="withheld"}', values: 1x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="withheld3", gpu="g"}', values: 1x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="withheld3", session="withheld3", state="withheld"}', values: 1x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="withheld4", gpu="g"}', values: 1x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="withheld4", session="withheld4", state="withheld"}', values: 1x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="withheld5", gpu="g"}', values: 1x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="withheld5", session="withheld5", state="withheld"}', values: 1x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="withheld6", gpu="g"}', values: 1x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="withheld6", session="withheld6", state="withheld"}', values: 1x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="withheld7", gpu="g"}', values: 1x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="withheld7", session="withheld7", state="withheld"}', values: 1x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="withheld8", gpu="g"}', values: 1x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="withheld8", session="withheld8", state="withheld"}', values: 1x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="withheld9", gpu="g"}', values: 1x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="withheld9", session="withheld9", state="withheld"}', values: 1x20}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="MerisFleetOutage", severity="critical"}'}
+
+  - name: three hosts that are down while the other nine are withheld are no outage
+    interval: 1m
+    input_series:
+      - {series: 'up{job="meris-agent", instance="a"}', values: 0x20}
+      - {series: 'up{job="meris-agent", instance="b"}', values: 0x20}
+      - {series: 'up{job="meris-agent", instance="c"}', values: 0x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="withheld1", gpu="g"}', values: 1x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="withheld1", session="withheld1", state="withheld"}', values: 1x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="withheld2", gpu="g"}', values: 1x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="withheld2", session="withheld2", state="withheld"}', values: 1x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="withheld3", gpu="g"}', values: 1x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="withheld3", session="withheld3", state="withheld"}', values: 1x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="withheld4", gpu="g"}', values: 1x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="withheld4", session="withheld4", state="withheld"}', values: 1x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="withheld5", gpu="g"}', values: 1x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="withheld5", session="withheld5", state="withheld"}', values: 1x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="withheld6", gpu="g"}', values: 1x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="withheld6", session="withheld6", state="withheld"}', values: 1x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="withheld7", gpu="g"}', values: 1x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="withheld7", session="withheld7", state="withheld"}', values: 1x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="withheld8", gpu="g"}', values: 1x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="withheld8", session="withheld8", state="withheld"}', values: 1x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="withheld9", gpu="g"}', values: 1x20}
+      - {series: 'meris_session_state{job="meris-agent", instance="withheld9", session="withheld9", state="withheld"}', values: 1x20}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="MerisAgentDown", severity="warning", instance="a"}'}
+          - {value: 1, labels: '{alertname="MerisAgentDown", severity="warning", instance="b"}'}
+          - {value: 1, labels: '{alertname="MerisAgentDown", severity="warning", instance="c"}'}
+
+  - name: a host that can read none of its GPUs alerts once, and one that leaves them out on purpose doesn't
+    interval: 1m
+    input_series:
+      - {series: 'up{job="meris-agent", instance="no-driver"}', values: 1x20}
+      - {series: 'meris_gpu_passed_over{job="meris-agent", instance="no-driver", gpu="g0", reason="unreadable"}', values: 1x20}
+      - {series: 'meris_gpu_passed_over{job="meris-agent", instance="no-driver", gpu="g1", reason="unreadable"}', values: 1x20}
+      - {series: 'meris_gpu_passed_over{job="meris-agent", instance="no-driver", gpu="g2", reason="integrated"}', values: 1x20}
+      - {series: 'meris_gpu_passed_over{job="meris-agent", instance="no-load", gpu="g", reason="load_unsupported"}', values: 1x20}
+      - {series: 'meris_gpu_passed_over{job="meris-agent", instance="reads-one", gpu="g1", reason="unreadable"}', values: 1x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="reads-one", gpu="g"}', values: 1x20}
+      - {series: 'meris_gpu_passed_over{job="meris-agent", instance="on-purpose", gpu="g0", reason="excluded"}', values: 1x20}
+      - {series: 'meris_gpu_passed_over{job="meris-agent", instance="on-purpose", gpu="g1", reason="not_included"}', values: 1x20}
+      - {series: 'meris_gpu_passed_over{job="meris-agent", instance="on-purpose", gpu="g2", reason="display"}', values: 1x20}
+    promql_expr_test:
+      - {eval_time: 14m, expr: *firing, exp_samples: []}
+      - eval_time: 15m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="MerisNoReadableGpu", severity="warning", instance="no-driver"}'}
+          - {value: 1, labels: '{alertname="MerisNoReadableGpu", severity="warning", instance="no-load"}'}
+
+  - name: a replaced GPU's alerts end once the agent drops its series
+    interval: 1m
+    input_series:
+      - {series: 'up{job="meris-agent", instance="a"}', values: 1x30}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="a", gpu="old"}', values: 0x9 stale}
+      - {series: 'meris_gpu_xid_errors_total{job="meris-agent", instance="a", gpu="old", xid="79"}', values: 1x9 stale}
+      - {series: 'meris_gpu_ecc_errors_total{job="meris-agent", instance="a", gpu="old", kind="uncorrected"}', values: 1 stale}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="a", gpu="new"}', values: _x10 1x20}
+    promql_expr_test:
+      - eval_time: 9m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="MerisGpuLost", severity="warning", instance="a", gpu="old"}'}
+          - {value: 1, labels: '{alertname="MerisGpuXid", severity="warning", instance="a", gpu="old"}'}
+          - {value: 1, labels: '{alertname="MerisGpuUncorrectedEcc", severity="warning", instance="a", gpu="old"}'}
+      - {eval_time: 20m, expr: *firing, exp_samples: []}
+
+  - name: only a fault makes a withheld GPU alert, and not while it is released for repair
+    interval: 1m
+    input_series:
+      - {series: 'up{job="meris-agent", instance="a"}', values: 1x10}
+      - {series: 'meris_gpu_withheld{job="meris-agent", instance="a", gpu="well", reason="paused"}', values: 1x10}
+      - {series: 'meris_gpu_withheld{job="meris-agent", instance="a", gpu="well", reason="schedule"}', values: 1x10}
+      - {series: 'meris_gpu_withheld{job="meris-agent", instance="a", gpu="well", reason="heat"}', values: 1x10}
+      - {series: 'meris_gpu_withheld{job="meris-agent", instance="a", gpu="well", reason="battery"}', values: 1x10}
+      - {series: 'meris_gpu_withheld{job="meris-agent", instance="a", gpu="well", reason="check"}', values: 1x10}
+      - {series: 'meris_gpu_withheld{job="meris-agent", instance="a", gpu="well", reason="kubernetes"}', values: 1x10}
+      - {series: 'meris_gpu_withheld{job="meris-agent", instance="a", gpu="well", reason="fault"}', values: 0x10}
+      - {series: 'meris_gpu_withheld{job="meris-agent", instance="a", gpu="faulty", reason="fault"}', values: 1x10}
+      - {series: 'meris_gpu_released{job="meris-agent", instance="a", gpu="faulty"}', values: 0x7 1x2}
+    promql_expr_test:
+      - eval_time: 5m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="MerisGpuWithheldForFault", severity="warning", instance="a", gpu="faulty"}'}
+      - {eval_time: 8m, expr: *firing, exp_samples: []}
+
+  - name: a refused reload and a silent kubelet alert until they are fixed, and a kubelet restart doesn't
+    interval: 1m
+    input_series:
+      - {series: 'up{job="meris-agent", instance="a"}', values: 1x15}
+      - {series: 'meris_config_last_reload_successful{job="meris-agent", instance="a"}', values: 1 0x9 1x4}
+      - {series: 'meris_kubelet_up{job="meris-agent", instance="b"}', values: 1 0x9 1x4}
+      - {series: 'meris_kubelet_up{job="meris-agent", instance="restarted"}', values: 1x7 0 0 0 1x4}
+    promql_expr_test:
+      - eval_time: 10m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="MerisReloadRefused", severity="warning", instance="a"}'}
+          - {value: 1, labels: '{alertname="MerisKubeletSilent", severity="warning", instance="b"}'}
+      - {eval_time: 11m, expr: *firing, exp_samples: []}
+
+  - name: the recorded hours and energy add up
+    interval: 1m
+    input_series:
+      - {series: 'meris_gpu_time_seconds_total{job="meris-agent", instance="a", gpu="g0", state="offered"}', values: 0+60x70}
+      - {series: 'meris_gpu_time_seconds_total{job="meris-agent", instance="a", gpu="g0", state="busy"}', values: 0x70}
+      - {series: 'meris_gpu_time_seconds_total{job="meris-agent", instance="a", gpu="g1", state="offered"}', values: 0+15x70}
+      - {series: 'meris_gpu_time_seconds_total{job="meris-agent", instance="a", gpu="g1", state="busy"}', values: 0+45x70}
+      - {series: 'meris_gpu_time_seconds_total{job="meris-agent", instance="b", gpu="g0", state="offered"}', values: 0+60x70}
+      - {series: 'meris_gpu_time_seconds_total{job="meris-agent", instance="b", gpu="g0", state="busy"}', values: 0x70}
+      - {series: 'meris_gpu_energy_joules_total{job="meris-agent", instance="a", gpu="g0"}', values: 0+18000x70}
+      - {series: 'meris_gpu_energy_joules_total{job="meris-agent", instance="b", gpu="g0"}', values: 0+12000x70}
+    # promtool ignores a group's interval, so the subqueries take one sample every 5 minutes, as Prometheus records them.
+    promql_expr_test:
+      - eval_time: 69m
+        expr: round(60 * sum_over_time(meris:fleet_gpu_hours:increase5m[1h:5m]))
+        exp_samples:
+          - {value: 135, labels: '{job="meris-agent", state="offered"}'}
+          - {value: 45, labels: '{job="meris-agent", state="busy"}'}
+      - eval_time: 69m
+        expr: round(60 * sum_over_time(meris:host_gpu_hours:increase5m{instance="b"}[1h:5m]))
+        exp_samples: [{value: 60, labels: '{job="meris-agent", instance="b", state="offered"}'}]
+      - eval_time: 69m
+        expr: round(1000 * sum_over_time(meris:fleet_gpu_kilowatt_hours:increase5m[1h:5m]))
+        exp_samples: [{value: 500, labels: '{job="meris-agent"}'}]
