@@ -4,19 +4,22 @@ mod agent;
 mod cli;
 mod clock;
 mod config;
+mod daemon;
 mod ffi;
+mod files;
 mod host;
+mod net;
 mod observe;
-mod pairing;
+mod process;
 mod protocol;
-mod report;
-mod sampler;
 mod sandbox;
+mod settings;
+mod sheets;
 mod state;
+mod store;
 #[cfg(test)]
 mod testing;
 mod text;
-mod transport;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 

@@ -8,8 +8,8 @@ use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use telemetry_backends::{Card, PciAddress, Reading};
 
+use crate::agent::cards::BusyRule;
 use crate::protocol::Token;
-use crate::report::BusyRule;
 use crate::state::{Device, Owner};
 
 pub fn at(seconds: f64) -> Duration {

@@ -1,7 +1,8 @@
 use super::{Outcome, output, success_if};
-use crate::config::{Config, ConfigError, Loaded};
-use crate::pairing::sheet::Sheet;
-use crate::transport::Connector;
+use crate::config::{ConfigError, Loaded};
+use crate::net::Connector;
+use crate::settings::Config;
+use crate::sheets::codes::Sheet;
 
 pub fn run(loaded: &Loaded) -> Outcome {
     Connector::new(&loaded.config)?;

@@ -11,15 +11,15 @@ use tokio::time::sleep;
 
 use super::output::{self, figure};
 use super::{Outcome, success_if};
-use crate::agent::{Agent, stop_signal};
 use crate::clock::Clock;
-use crate::config::{Config, Gpus, Mode, OnFatal};
+use crate::daemon::{Agent, stop_signal};
+use crate::net::listener;
 use crate::observe::sessions::SessionReport;
 use crate::observe::snapshot::Snapshot;
-use crate::sampler::Sampler;
+use crate::process::Sampler;
 use crate::sandbox::{self, Happening, Push, Registry, Sandbox, simulated};
+use crate::settings::{Config, Gpus, Mode, OnFatal};
 use crate::state::State;
-use crate::transport::listener;
 
 const ANY_LOCAL_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 const SCENE: Duration = Duration::from_secs(3);

@@ -6,15 +6,18 @@ use tokio::time::timeout;
 
 use super::args::Format;
 use super::{Outcome, check, lookup, output, success_if};
-use crate::agent::plan::{Planner, TokenUse, Want};
-use crate::config::{Config, ConfigError, Loaded};
+use crate::agent::cards::Inventory;
+use crate::agent::sessions::plan::{Planner, TokenUse, Want};
+use crate::config::{ConfigError, Loaded};
+use crate::net::websocket::Socket;
+use crate::net::{Connector, NetError};
 use crate::observe::sessions::SessionState;
+use crate::process::Sampler;
 use crate::protocol::close::{self, Fatal};
 use crate::protocol::session::CONNECT_DEADLINE;
-use crate::sampler::{Inventory, Sampler};
-use crate::state::{Folder, State};
-use crate::transport::websocket::Socket;
-use crate::transport::{Connector, NetError};
+use crate::settings::Config;
+use crate::state::State;
+use crate::store::Folder;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]

@@ -6,10 +6,10 @@ use telemetry_backends::Reading;
 use super::args::Format;
 use super::output::{self, figure};
 use super::{Outcome, success_if};
-use crate::config::Config;
 use crate::observe::cards::{BackendReport, GpuReport};
-use crate::sampler::Sampler;
-use crate::state::Folder;
+use crate::process::Sampler;
+use crate::settings::Config;
+use crate::store::Folder;
 use crate::text::printable;
 
 pub async fn run(config: Config, format: Format) -> Outcome {

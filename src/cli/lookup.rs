@@ -8,12 +8,13 @@ use hyper::Request;
 use tokio::net::TcpStream;
 
 use super::Usage;
-use crate::config::{Config, Selector};
+use crate::net::request;
 use crate::observe::cards::GpuReport;
 use crate::observe::snapshot::Report;
-use crate::sampler::Sampler;
-use crate::state::{Folder, RunningAgent, State};
-use crate::transport::request;
+use crate::process::Sampler;
+use crate::settings::{Config, Selector};
+use crate::state::State;
+use crate::store::{Folder, RunningAgent};
 
 const STATUS_DEADLINE: Duration = Duration::from_secs(5);
 const MAX_STATUS_BYTES: usize = 64 << 20;

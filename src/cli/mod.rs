@@ -24,7 +24,7 @@ use clap::Parser;
 
 use self::args::{Cli, Command, Settings};
 use crate::config::{self, ConfigError, Inputs, Loaded};
-use crate::sampler::launch;
+use crate::process::launch;
 use crate::sandbox::simulated;
 
 type Outcome = anyhow::Result<ExitCode>;

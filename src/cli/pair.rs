@@ -9,16 +9,18 @@ use serde_json::json;
 
 use super::args::Format;
 use super::{Outcome, Usage, lookup, output, success_if};
-use crate::agent::plan::{Planner, Slot, TokenUse};
-use crate::config::{Config, Mode, Selector, check_name};
+use crate::agent::sessions::plan::{Planner, Slot, TokenUse};
+use crate::config::check_name;
+use crate::daemon::exchange::Attempt;
+use crate::files::read_text;
+use crate::net::Connector;
 use crate::observe::cards::GpuReport;
-use crate::pairing::exchange::Attempt;
-use crate::pairing::{Code, reply};
+use crate::process::{Sampler, Survey};
 use crate::protocol::Token;
-use crate::sampler::{Sampler, Survey};
-use crate::state::{Change, Device, Folder, Pairing, RunningAgent};
-use crate::text::read_text;
-use crate::transport::Connector;
+use crate::protocol::{Code, pairing_reply as reply};
+use crate::settings::{Config, Mode, Selector};
+use crate::state::{Change, Device, Pairing};
+use crate::store::{Folder, RunningAgent};
 
 const MAX_INPUT_BYTES: u64 = 4 << 10;
 /// Longer than one pairing can take.

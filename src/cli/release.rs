@@ -7,9 +7,10 @@ use serde_json::json;
 use super::args::Target;
 use super::{Outcome, lookup, output, success_if};
 use crate::clock::Clock;
-use crate::config::Config;
 use crate::observe::snapshot::Report;
-use crate::state::{Change, Folder};
+use crate::settings::Config;
+use crate::state::Change;
+use crate::store::Folder;
 
 const PATIENCE: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(100);
@@ -42,7 +43,7 @@ pub async fn resume(config: Config, target: Target) -> Outcome {
     let state = folder.load()?;
     if let Some(device) =
         state.device(&config.server.to_string(), &crate::state::Owner::Host).filter(|_| !state.released.all)
-        && device.is_foreign(&crate::sampler::Sampler::survey(&config, &state).await?.inventory.uuids())
+        && device.is_foreign(&crate::process::Sampler::survey(&config, &state).await?.inventory.uuids())
     {
         changes.push(Change::Adopted { server: device.server.clone() });
         text += &format!(", and adopted the token of {} for these cards", device.name);

@@ -1,9 +1,10 @@
 use std::process::ExitCode;
 
 use super::{Outcome, exit_code};
-use crate::agent::{Agent, stop_signal};
-use crate::config::{Loaded, LogLevel};
+use crate::config::Loaded;
+use crate::daemon::{Agent, stop_signal};
 use crate::observe::logs;
+use crate::settings::LogLevel;
 
 pub async fn run(loaded: Loaded) -> Outcome {
     let stop = stop_signal()?;

@@ -7,11 +7,11 @@ use anyhow::Context;
 use clap::Args;
 
 use super::{Outcome, output, success_if};
-use crate::agent::stop_signal;
 use crate::clock::Clock;
-use crate::pairing::Code;
+use crate::daemon::stop_signal;
+use crate::net::listener;
+use crate::protocol::Code;
 use crate::sandbox::{self, Happening, Registry};
-use crate::transport::listener;
 
 const ROUTES: &str = "\
 It is steered over HTTP, on the same port and with no password:

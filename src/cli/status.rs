@@ -4,9 +4,9 @@ use serde_json::json;
 
 use super::args::Format;
 use super::{Outcome, gpus, lookup, output, success_if};
-use crate::config::Config;
 use crate::observe::sessions::SessionReport;
 use crate::observe::snapshot::Report;
+use crate::settings::Config;
 
 pub async fn run(config: Config, format: Format) -> Outcome {
     let reason = match lookup::running_agent(&config).await {

@@ -2,9 +2,10 @@ use serde_json::json;
 
 use super::args::Target;
 use super::{Outcome, lookup, output, success_if};
-use crate::config::Config;
-use crate::sampler::Sampler;
-use crate::state::{Change, Folder, Owner, Pairing};
+use crate::process::Sampler;
+use crate::settings::Config;
+use crate::state::{Change, Owner, Pairing};
+use crate::store::Folder;
 
 pub async fn run(config: Config, target: Target) -> Outcome {
     let (folder, server) = (Folder::prepare(&config.state_dir)?, config.server.to_string());

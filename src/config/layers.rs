@@ -9,8 +9,10 @@ use figment::value::{Dict, Map, Value};
 use figment::{Figment, Metadata, Profile, Provider};
 
 use super::keys::{KEYS, Key, Kind};
-use super::{Config, rules};
-use crate::text::{printable, read_text_file};
+use super::rules;
+use crate::files::read_text_file;
+use crate::settings::Config;
+use crate::text::printable;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const SYSTEM_FILE: &str = "/etc/meris-agent/agent.toml";

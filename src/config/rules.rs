@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use telemetry_backends::Backend;
 
-use super::{Config, Telemetry};
+use crate::settings::{Config, Telemetry};
 
 const MAX_NAME_CHARS: usize = 253;
 

@@ -1,5 +1,7 @@
 use super::keys::KEYS;
 use super::*;
+use crate::settings::*;
+use std::path::PathBuf;
 
 fn load_with(
     file: impl AsRef<[u8]>,

@@ -7,9 +7,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use telemetry_backends::{PciAddress, Reading};
 
-use crate::config::Selector;
-use crate::report::Verdict;
-use crate::sampler::{Inventory, Source};
+use crate::agent::cards::Verdict;
+use crate::agent::cards::{Inventory, Source};
+use crate::settings::Selector;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct GpuReport {

@@ -8,7 +8,7 @@ use tokio::sync::Mutex;
 
 use super::metrics;
 use super::snapshot::Snapshot;
-use crate::transport::listener::{accept, answer, reply};
+use crate::net::listener::{accept, answer, reply};
 
 const MAX_CLIENTS: usize = 64;
 const TEXT: &str = "text/plain; charset=utf-8";

@@ -9,7 +9,7 @@ use tracing::{Event, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, SubscriberExt};
 use tracing_subscriber::{Layer, fmt};
 
-use crate::config::{Log, LogFormat, LogLevel};
+use crate::settings::{Log, LogFormat, LogLevel};
 
 const WINDOW: Duration = Duration::from_secs(60);
 const LINES_PER_WINDOW: u32 = 60;

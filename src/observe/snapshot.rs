@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::cards::{BackendReport, GpuReport};
 use super::sessions::{SessionReport, SessionState, Tally};
+use crate::agent::cards::Inventory;
 use crate::clock::Clock;
-use crate::config::{Config, Mode};
-use crate::sampler::Inventory;
+use crate::settings::{Config, Mode};
 
 pub struct Snapshot {
     pub clock: Clock,

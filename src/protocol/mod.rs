@@ -2,8 +2,11 @@
 
 pub mod backoff;
 pub mod close;
+mod code;
 pub mod messages;
+pub mod pairing_reply;
 pub mod session;
 mod token;
 
+pub use code::{Code, CodeHash};
 pub use token::Token;

@@ -17,8 +17,8 @@ use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
 pub use self::registry::{Happening, Push, Registry};
-use crate::transport::listener::{accept, answer};
-use crate::transport::tls::with_ring;
+use crate::net::listener::{accept, answer};
+use crate::net::tls::with_ring;
 
 const MAX_CLIENTS: usize = 4096;
 

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use tokio::sync::mpsc;
 
 use crate::clock::Clock;
-use crate::pairing::Code;
+use crate::protocol::Code;
 use crate::protocol::close::Fatal;
 use crate::text::printable;
 

@@ -11,9 +11,9 @@ use tokio_tungstenite::tungstenite::protocol::Role;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
 use super::{Push, Sandbox, session};
+use crate::net::listener::reply;
+use crate::net::{Stream, websocket};
 use crate::protocol::messages::{PAIR_PATH, SESSION_PATH};
-use crate::transport::listener::reply;
-use crate::transport::{Stream, websocket};
 
 const MAX_BODY_BYTES: usize = 64 << 10;
 

@@ -9,8 +9,8 @@ use tokio_tungstenite::tungstenite::Message;
 
 use super::Sandbox;
 use super::registry::Outgoing;
+use crate::net::websocket::{Incoming, Socket};
 use crate::protocol::close::{self, Fatal};
-use crate::transport::websocket::{Incoming, Socket};
 
 const PING_INTERVAL: Duration = Duration::from_secs(20);
 

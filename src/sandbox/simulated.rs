@@ -2,8 +2,8 @@
 
 use telemetry_backends::{Card, GpuProbe, ProbeError, Reading};
 
-use crate::config::Plugin;
-use crate::sampler::launch::OWN_BINARY;
+use crate::process::launch::OWN_BINARY;
+use crate::settings::Plugin;
 
 pub const COMMAND: &str = "__simulated";
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Device, KnownCard, Owner, Pairing, Released, State};
-use crate::pairing::CodeHash;
+use crate::protocol::CodeHash;
 use crate::protocol::Token;
 
 #[derive(Clone, Debug)]

@@ -1,10 +1,6 @@
-//! What the agent stores: its format here, the edits in `change`, and the disk in `folder`.
+//! What the agent stores: its format here and the edits in `change`. `store` puts it on the disk.
 
 mod change;
-mod folder;
-mod run_lock;
-#[cfg(test)]
-mod tests;
 
 use std::collections::BTreeSet;
 
@@ -12,11 +8,9 @@ use serde::{Deserialize, Serialize};
 use telemetry_backends::{Form, PciAddress};
 
 pub use self::change::Change;
-pub use self::folder::{Folder, Stamp, StateError};
-pub use self::run_lock::{RunLock, RunningAgent};
-use crate::config::Mode;
-use crate::pairing::{Code, CodeHash};
 use crate::protocol::Token;
+use crate::protocol::{Code, CodeHash};
+use crate::settings::Mode;
 
 /// Any new field raises it: fields are strict, so that an older agent never drops what a newer one stored.
 const VERSION: u64 = 1;

@@ -5,7 +5,7 @@ mod world;
 
 use self::referee::Broken;
 use self::world::{Plant, World};
-use crate::config::Mode;
+use crate::settings::Mode;
 
 const SEEDS: u64 = 60;
 const FAULTS_PER_SEED: u32 = 2000;

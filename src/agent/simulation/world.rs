@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use super::referee::{Broken, Connection, Referee, Verdict, require};
-use crate::agent::plan::{Planner, Slot, TokenUse, Want};
-use crate::config::Mode;
+use crate::agent::probing::fake_backends::{FakeBackends, Fault};
+use crate::agent::sessions::plan::{Planner, Slot, TokenUse, Want};
 use crate::protocol::Token;
 use crate::protocol::close::{ABNORMAL, Fatal, TOO_BIG};
 use crate::protocol::messages::ServerMessage;
 use crate::protocol::session::{Action, Ending, Event, Offer, Phase, Session};
-use crate::sampler::bench::{Bench, Fault};
+use crate::settings::Mode;
 use crate::state::{Change, Owner};
 use crate::testing::{SERVER, at, card, device};
 
@@ -59,7 +59,7 @@ struct Link {
 
 pub struct World {
     pub referee: Referee,
-    bench: Bench,
+    bench: FakeBackends,
     planner: Planner,
     slots: Vec<Slot>,
     links: BTreeMap<Owner, Link>,
@@ -74,7 +74,7 @@ fn needs_a_token(slot: &Slot) -> bool {
 
 impl World {
     pub fn new(seed: u64, mode: Mode, plant: Option<Plant>) -> Self {
-        let mut bench = Bench::with(&["nvml"], |policy| policy.mode = mode);
+        let mut bench = FakeBackends::with(&["nvml"], |policy| policy.mode = mode);
         (1..=CARDS).for_each(|bus| bench.plug("nvml", card(bus)));
         let planner = Planner { server: SERVER.into(), mode, name: "rig".into() };
         let (links, stopped, random) = (BTreeMap::new(), HashMap::new(), fastrand::Rng::with_seed(seed));

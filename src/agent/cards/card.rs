@@ -1,0 +1,75 @@
+//! One card, as the agent knows it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use telemetry_backends::{Card, Reading};
+
+use crate::agent::cards::{BusyRule, History};
+use crate::state::KnownCard;
+
+/// Bounds what a plugin that invents XIDs can make us keep.
+const MAX_XID_KINDS: usize = 64;
+
+#[derive(Default)]
+pub struct CardState {
+    pub card: Card,
+    /// The back end that reads it, or would if it could.
+    pub backend: Option<usize>,
+    pub history: History,
+    pub xids: BTreeMap<u32, u64>,
+    /// Why no back end reads it.
+    pub problem: Option<String>,
+    pub unwanted: Option<&'static str>,
+    /// Its unsupported load would keep the whole host busy.
+    pub left_out: bool,
+    pub released: bool,
+    /// It has been read within the last 30 s.
+    pub present: bool,
+    /// It has been lent, so its absence is news.
+    pub known: bool,
+    pub last_backend: Option<usize>,
+    pub asleep: bool,
+    pub load_unsupported: bool,
+}
+
+impl CardState {
+    pub fn recalled(known: &KnownCard) -> Self {
+        let mut card = Card::new(&known.name, &known.vendor);
+        (card.uuid, card.pci, card.form) = (known.uuid.clone(), known.pci, known.form);
+        Self { card, ..Self::default() }
+    }
+
+    /// Says whether more than the figures changed.
+    pub fn record(&mut self, now: Duration, mut reading: Reading, rule: &BusyRule) -> bool {
+        reading.drop_impossible(self.card.memory_total_bytes);
+        for xid in std::mem::take(&mut reading.xids) {
+            if self.xids.len() < MAX_XID_KINDS || self.xids.contains_key(&xid) {
+                *self.xids.entry(xid).or_default() += 1;
+            }
+        }
+        let before = (self.present, self.asleep, self.load_unsupported);
+        self.asleep = reading.asleep;
+        if !reading.asleep {
+            self.load_unsupported = reading.load_unsupported;
+        }
+        self.history.record(now, reading, rule);
+        before != (true, self.asleep, self.load_unsupported)
+    }
+
+    pub fn is_lent(&self) -> bool {
+        self.present && self.unwanted.is_none() && !self.left_out
+    }
+
+    pub fn why_not_lent(&self) -> Option<&str> {
+        match self {
+            _ if self.is_lent() => None,
+            Self { released: true, .. } => Some("it is released; run `meris-agent resume` to lend it again"),
+            Self { unwanted: Some(reason), .. } => Some(reason),
+            Self { left_out: true, .. } => Some(
+                "its load can't be read, so it would keep the host busy; use per-card mode, or name it in gpus.include",
+            ),
+            _ => Some(self.problem.as_deref().unwrap_or("it hasn't been read yet")),
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! Which cards exist, their ids and their readings.
+
+pub mod card;
+mod choice;
+mod duty;
+pub mod history;
+mod identity;
+pub mod inventory;
+pub mod source;
+pub mod summary;
+
+pub use card::CardState;
+pub use history::{BusyRule, History, Verdict};
+pub use inventory::Inventory;
+pub use source::Source;
+pub use summary::{hello_gpu, status};

@@ -1,0 +1,3 @@
+//! Which code goes next, and what a reply means.
+
+pub mod pool;

@@ -1,0 +1,3 @@
+//! Which sessions there should be.
+
+pub mod plan;

@@ -1,0 +1,8 @@
+//! Child processes.
+
+mod alarm;
+mod child;
+mod driver;
+pub mod launch;
+
+pub use driver::{Sampler, Survey};

@@ -1,0 +1,3 @@
+//! Sheets of codes and tokens, as people and spreadsheets save them.
+
+pub mod codes;

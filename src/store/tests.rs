@@ -1,0 +1,113 @@
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::protocol::Token;
+use crate::settings::Mode;
+use crate::state::*;
+use crate::testing::{SERVER, damaged, device, seeded};
+
+const VERSION_1: &str = include_str!("../../tests/fixtures/state-v1.json");
+
+fn folder() -> (tempfile::TempDir, Folder) {
+    let place = tempfile::tempdir().unwrap();
+    let folder = Folder::prepare(&place.path().join("state")).unwrap();
+    (place, folder)
+}
+
+fn paired(token: &str) -> [Change; 1] {
+    [Change::Paired(device(Owner::Host, token), None)]
+}
+
+#[test]
+fn a_version_1_file_opens_whole() {
+    let state = State::parse(VERSION_1.as_bytes()).unwrap();
+    assert_eq!(state.device(SERVER, &Owner::Host).unwrap().token, Token::parse("mw_fixture-host").unwrap());
+    assert_eq!(String::from_utf8(state.to_bytes()).unwrap(), VERSION_1);
+}
+
+#[test]
+fn a_token_is_stored_for_its_owners_eyes_only_and_goes_to_no_other_server() {
+    let (_place, folder) = folder();
+    assert!(folder.update(&paired("a")).unwrap());
+    assert!(!folder.update(&paired("a")).unwrap(), "nothing changes the second time");
+
+    let state = folder.load().unwrap();
+    assert!(state.device(SERVER, &Owner::Host).is_some() && state.device("https://other.test", &Owner::Host).is_none());
+    let mode = |name| fs::metadata(folder.path().join(name)).unwrap().permissions().mode() & 0o777;
+    assert_eq!((mode(""), mode("state.json")), (0o700, 0o600));
+}
+
+#[test]
+fn a_damaged_or_newer_file_is_an_error_that_quotes_nothing_and_is_never_overwritten() {
+    let token_in_the_wrong_place = VERSION_1.replace("\"rejected\": 1", "\"rejected\": \"mw_secret\"");
+    let cases = [("", "damaged"), (&token_in_the_wrong_place, "damaged at line 24"), (r#"{"version":2}"#, "version 2")];
+    for (text, expected) in cases {
+        let (_place, folder) = folder();
+        fs::write(folder.path().join("state.json"), text).unwrap();
+        let error = folder.update(&paired("a")).unwrap_err().to_string();
+        assert!(error.contains(expected) && error.contains("state.json") && !error.contains("mw_"), "{error}");
+        assert_eq!(fs::read_to_string(folder.path().join("state.json")).unwrap(), text);
+    }
+}
+
+#[test]
+fn no_link_in_the_folder_is_followed() {
+    for name in ["state.json", "state.json.new", "state.json.reserve", "write.lock", "run.lock"] {
+        let (place, folder) = folder();
+        let target = place.path().join("target");
+        fs::write(&target, VERSION_1).unwrap();
+        symlink(&target, folder.path().join(name)).unwrap();
+
+        let worked =
+            folder.reserve_room().is_ok() && folder.update(&paired("a")).is_ok() && RunLock::take(&folder).is_ok();
+
+        assert_eq!(worked, name.starts_with("state.json."), "{name}");
+        assert_eq!(fs::read_to_string(&target).unwrap(), VERSION_1);
+    }
+}
+
+#[test]
+fn writers_at_once_lose_no_token() {
+    let (_place, folder) = folder();
+    std::thread::scope(|scope| {
+        for number in 0..8 {
+            let (folder, id) = (&folder, number.to_string());
+            scope.spawn(move || folder.update(&[Change::Paired(device(Owner::Gpu(id.clone()), &id), None)]).unwrap());
+        }
+    });
+    assert_eq!(folder.load().unwrap().devices.len(), 8);
+}
+
+#[test]
+fn the_running_agent_is_found_only_while_it_holds_the_lock() {
+    let (_place, folder) = folder();
+    let agent = RunningAgent { pid: 1, server: SERVER.into(), mode: Mode::PerHost, listen: "[::1]:1".parse().unwrap() };
+    let lock = RunLock::take(&folder).unwrap();
+    lock.announce(&folder, &agent).unwrap();
+    assert_eq!(RunningAgent::find(&folder).unwrap(), Some(agent));
+    drop(lock);
+    assert_eq!(RunningAgent::find(&folder).unwrap(), None);
+}
+
+#[test]
+fn resuming_one_card_after_releasing_all_leaves_the_others_released() {
+    let mut state = State::parse(VERSION_1.as_bytes()).unwrap();
+    state.apply(&Change::Released(None));
+    state.apply(&Change::Resumed(Some("GPU-1".into())));
+    assert!(!state.released.covers("GPU-1") && state.released.covers("0000:02:00.0"));
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn a_damaged_file_is_refused_or_keeps_every_device(bytes in damaged(VERSION_1)) {
+        if let Ok(state) = State::parse(&bytes) {
+            prop_assert_eq!(state.devices.len(), 2);
+            prop_assert_eq!(State::parse(&state.to_bytes()), Ok(state));
+        }
+    }
+}
