@@ -60,9 +60,10 @@ def fetch(url: str, method: str = "GET", ca_file: Path | None = None) -> Any:
         return json.loads(reply.read() or "null")
 
 
-def simulate_card(sysfs: Path) -> None:
-    """Writes the files by which amdgpu describes one card."""
-    pci = "0000:03:00.0"
+def simulate_card(sysfs: Path, index: int = 0) -> str:
+    """Writes the files by which amdgpu describes one card, and gives its PCI address."""
+    bus = f"{3 + index:02x}"
+    pci = f"0000:{bus}:00.0"
     device = sysfs / "devices/pci0000:00" / pci
     files = {
         "product_name": "Simulated GPU",
@@ -70,7 +71,7 @@ def simulate_card(sysfs: Path) -> None:
         "device": "0x744c",
         "class": "0x030000",
         "uevent": f"DRIVER=amdgpu\nPCI_SLOT_NAME={pci}",
-        "unique_id": "5151515151510003",
+        "unique_id": f"51515151515100{bus}",
         "power/runtime_status": "active",
         "mem_info_vram_total": 16 << 30,
         "mem_info_vram_used": 1 << 30,
@@ -85,8 +86,8 @@ def simulate_card(sysfs: Path) -> None:
         (device / name).parent.mkdir(parents=True, exist_ok=True)
         (device / name).write_text(f"{value}\n")
     links = {
-        sysfs / "class/drm/card0": device / "drm/card0",
-        device / "drm/card0/device": device,
+        sysfs / f"class/drm/card{index}": device / f"drm/card{index}",
+        device / f"drm/card{index}/device": device,
         device / "driver": sysfs / "bus/pci/drivers/amdgpu",
         sysfs / "bus/pci/devices" / pci: device,
     }
@@ -94,6 +95,7 @@ def simulate_card(sysfs: Path) -> None:
         target.mkdir(parents=True, exist_ok=True)
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(os.path.relpath(target, link.parent))
+    return pci
 
 
 class Sandbox:
