@@ -2,42 +2,57 @@
 
 import asyncio
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 
 from . import install
 
-IDLE_PERCENT = 5
+EVERY_READING = "extras=1"
+
+
+@dataclass
+class Card:
+    index: int
+    load_percent: int = 5
+    used_mib: int = 1000
+
+    @property
+    def uuid(self) -> str:
+        return f"GPU-51a1a7ed-0000-4000-8000-{self.index + 1:012x}"
+
+    @property
+    def name(self) -> str:
+        """As a `hello` gives it."""
+        return f"Simulated GPU {self.index}"
+
+    def script_line(self) -> str:
+        identity = f"name={self.name.replace(' ', '_')} uuid={self.uuid}"
+        return f"card {identity} util={self.load_percent} used={self.used_mib} {EVERY_READING}"
 
 
 class Cards:
-    def __init__(self, folder: Path, count: int) -> None:
+    def __init__(self, folder: Path, count: int, variant: install.Arguments) -> None:
         self.folder = folder
-        self.library = install.nvml(folder)
+        self.library = install.nvml(folder, variant)
         # The name that all-smi asks for.
         (folder / "libnvidia-ml.so").symlink_to(self.library)
         (folder / "libnvidia-ml.so.script").symlink_to(f"{self.library}.script")
-        self.loads = [IDLE_PERCENT] * count
+        self.all = [Card(index) for index in range(count)]
         self.write()
 
-    def __len__(self) -> int:
-        return len(self.loads)
-
     def write(self, *settings: str) -> None:
-        cards = [f"card name=Simulated_GPU_{index} util={load}" for index, load in enumerate(self.loads)]
+        """Makes changes to the cards take effect."""
+        lines = [*settings, *(card.script_line() for card in self.all), ""]
         draft = self.folder / "draft.script"
-        draft.write_text("\n".join([*settings, *cards, ""]))
+        draft.write_text("\n".join(lines))
         draft.replace(f"{self.library}.script")
 
-    async def record_calls(self, seconds: float) -> Counter[tuple[str, int]]:
-        """Counts the calls by query and card. Recording is costly, so nothing is timed meanwhile."""
+    async def count_readings(self, seconds: float) -> list[int]:
+        """How often each card's load is read. Counting is costly, so nothing is timed meanwhile."""
         log = self.folder / "calls.log"
         log.write_text("")
         self.write(f"log {log}")
         await asyncio.sleep(seconds)
         self.write()
-        return Counter((query, int(card)) for query, card in map(str.split, log.read_text().splitlines()))
-
-
-def index_of(name: str) -> int:
-    """The card that a `hello` names."""
-    return int(name.split()[-1])
+        calls = Counter(log.read_text().splitlines())
+        return [calls[f"util {card.index}"] for card in self.all]

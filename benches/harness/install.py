@@ -1,10 +1,11 @@
-"""Builds the programs that are measured."""
+"""Builds the programs that are measured, and the C code that the benchmark loads into them."""
 
 import os
 import shutil
 import subprocess
 import sysconfig
 import venv
+from collections.abc import Sequence
 from pathlib import Path
 
 BENCHES = Path(__file__).parents[1]
@@ -18,6 +19,9 @@ ALL_SMI_VERSION = "0.22.0"
 NVITOP_VERSION = "1.7.2"
 ALL_SMI = CACHE / f"all-smi-{ALL_SMI_VERSION}/bin/all-smi"
 NVITOP = CACHE / f"nvitop-exporter-{NVITOP_VERSION}/bin/nvitop-exporter"
+
+Arguments = Sequence[str | Path]
+SLOW_READINGS: Arguments = [STAND_INS / "slow_readings.c", "-DnvmlDeviceGetUtilizationRates=scripted_utilization"]
 
 
 def run(*command: str | Path) -> None:
@@ -38,17 +42,29 @@ def peers() -> None:
         run(NVITOP.with_name("pip"), "install", "--quiet", "--disable-pip-version-check", *pinned)
 
 
-def nvml(folder: Path) -> Path:
+def nvml(folder: Path, variant: Arguments) -> Path:
+    """The scripted NVML. `variant` has further sources and flags, such as SLOW_READINGS."""
     library = folder / "libnvidia-ml.so.1"
-    sources = REPOSITORY / "telemetry-backends/tests/stand_ins/nvml.c", STAND_INS / "peer_queries.c"
-    run("cc", "-shared", "-fPIC", "-O2", "-o", library, *sources)
+    sources = [REPOSITORY / "telemetry-backends/tests/stand_ins/nvml.c", STAND_INS / "peer_queries.c"]
+    run("cc", "-shared", "-fPIC", "-O2", "-o", library, *sources, *variant)
     return library
 
 
-def floor(library: Path) -> Path:
-    program = library.with_name("floor")
-    run("cc", "-O2", "-Wall", "-Wextra", "-o", program, BENCHES / "floor.c", library)
+def with_real_nvml(real_library: Path) -> Arguments:
+    """The variant of the scripted NVML that also loads NVIDIA's own."""
+    return [STAND_INS / "load_real_nvml.c", f'-DREAL_NVML="{real_library}"']
+
+
+def card_lister(library: Path) -> Path:
+    program = library.with_name("list_cards")
+    run("cc", "-O2", "-Wall", "-Wextra", "-o", program, STAND_INS / "list_cards.c", library)
     return program
+
+
+def heap_counter(folder: Path) -> Path:
+    library = folder / "heap_counter.so"
+    run("cc", "-shared", "-fPIC", "-O2", "-Wall", "-Wextra", "-o", library, BENCHES / "heap_counter.c")
+    return library
 
 
 def private_copy(program: Path, folder: Path) -> Path:

@@ -23,26 +23,47 @@ def family(root: int) -> list[int]:
     return members
 
 
+def descriptors(pids: Sequence[int]) -> int:
+    count = 0
+    for pid in pids:
+        with suppress(*GONE):
+            count += len(os.listdir(f"/proc/{pid}/fd"))
+    return count
+
+
+def count_with_library(root: int, library: Path) -> int:
+    """How many of `root` and its descendants have the library loaded."""
+    count = 0
+    for pid in family(root):
+        with suppress(*GONE):
+            if str(library.resolve()) in Path(f"/proc/{pid}/maps").read_text():
+                count += 1
+    return count
+
+
 @dataclass(frozen=True)
 class Holdings:
     pss_kib: int
-    # Heap, stacks and written data: where a leak shows, and what other programs' use of libc can't change.
+    # Heap, stacks and written data: what other programs' use of libc can't change.
     anonymous_kib: int
-    descriptors: int
     processes: int
 
 
 def holdings(pids: Sequence[int]) -> Holdings:
-    pss = anonymous = descriptors = 0
+    pss = 0
+    anonymous = 0
     for pid in pids:
         with suppress(*GONE):
             sizes = dict(line.split()[:2] for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines())
             pss += int(sizes["Pss:"])
             anonymous += int(sizes["Pss_Anon:"])
-            descriptors += len(os.listdir(f"/proc/{pid}/fd"))
-    return Holdings(pss, anonymous, descriptors, len(pids))
+    return Holdings(pss, anonymous, len(pids))
 
 
 def typical(samples: Sequence[Holdings]) -> Holdings:
     """The median of each field, which a short-lived child doesn't move."""
-    return Holdings(*map(median_low, zip(*(vars(sample).values() for sample in samples), strict=True)))
+    return Holdings(
+        pss_kib=median_low(sample.pss_kib for sample in samples),
+        anonymous_kib=median_low(sample.anonymous_kib for sample in samples),
+        processes=median_low(sample.processes for sample in samples),
+    )

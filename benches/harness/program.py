@@ -8,21 +8,19 @@ from pathlib import Path
 
 import aiohttp
 
-from .cards import Cards
 from .install import STAND_INS
 from .processes import Holdings, family, holdings
 from .verdict import Invalid
 
 
 class Program:
-    def __init__(self, name: str, command: Sequence[str | Path], cards: Cards, port: int | None = None) -> None:
+    def __init__(self, name: str, command: Sequence[str | Path], folder: Path, port: int | None = None) -> None:
         self.name = name
         self.command = command
-        self.cards = cards
+        self.folder = folder
         self.port = port
-        self.log = cards.folder / "log"
-        folder = str(cards.folder)
-        self.environment = {"PATH": f"{STAND_INS}:{os.defpath}", "HOME": folder, "LD_LIBRARY_PATH": folder}
+        self.log = folder / "log"
+        self.environment = {"PATH": f"{STAND_INS}:{os.defpath}", "HOME": str(folder), "LD_LIBRARY_PATH": str(folder)}
         self.process: subprocess.Popen[bytes] | None = None
         # Like Prometheus, it keeps its connection and accepts gzip.
         self.scraper = aiohttp.ClientSession(connector=aiohttp.TCPConnector(keepalive_timeout=60))
@@ -39,18 +37,21 @@ class Program:
             await asyncio.to_thread(self.process.wait)
             self.process = None
 
-    @property
-    def pid(self) -> int:
+    def check_running(self) -> subprocess.Popen[bytes]:
         if not self.process or self.process.poll() is not None:
             raise Invalid(f"{self.name} is not running")
-        return self.process.pid
+        return self.process
+
+    @property
+    def pid(self) -> int:
+        return self.check_running().pid
 
     def holdings(self) -> Holdings:
         return holdings(family(self.pid))
 
-    async def scrape(self) -> str:
+    async def scrape(self, route: str = "metrics") -> str:
         try:
-            async with self.scraper.get(f"http://127.0.0.1:{self.port}/metrics", raise_for_status=True) as reply:
+            async with self.scraper.get(f"http://127.0.0.1:{self.port}/{route}", raise_for_status=True) as reply:
                 return (await reply.read()).decode()
         except aiohttp.ClientError as error:
             raise Invalid(f"cannot scrape {self.name}: {error}") from error

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from . import install
-from .agent import Agent
+from .agent import Agent, lending_rules
 from .cards import Cards
 from .options import Options
 from .program import Program
@@ -33,21 +33,31 @@ class Rig:
             await program.scraper.close()
         await self.server.stop()
 
-    def cards(self, count: int) -> Cards:
-        return Cards(Path(tempfile.mkdtemp(dir=self.folder)), count)
+    def new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.folder))
+
+    def cards(self, count: int, variant: install.Arguments = ()) -> Cards:
+        return Cards(self.new_folder(), count, variant)
 
     def add(self, program: AnyProgram) -> AnyProgram:
         self.programs.append(program)
         return program
 
-    async def agent(self, card_count: int, *, per_card: bool = True, plugins: int = 0) -> Agent:
-        """A connected agent that paired in an earlier run, as on any day but its first."""
-        cards = self.cards(card_count)
-        binary = install.private_copy(self.options.binary or install.AGENT, cards.folder)
+    def new_agent(self, cards: Cards, *, per_card: bool = True, plugins: int = 0) -> Agent:
+        """An agent that has its codes, and hasn't started."""
+        binary = install.private_copy(self.options.agent, cards.folder)
         agent = self.add(Agent(binary, cards, self.server, per_card, plugins))
+        if not self.options.old_agent:
+            agent.configure(lending_rules())
+        return agent
+
+    async def agent(self, cards: Cards, *, per_card: bool = True, plugins: int = 0) -> Agent:
+        """A connected agent that paired in an earlier run, as on any day but its first."""
+        agent = self.new_agent(cards, per_card=per_card, plugins=plugins)
         agent.start()
         await agent.connected()
         await agent.stop()
+        agent.configure({"pairing.codes": []})
         agent.start()
         await agent.connected()
         return agent

@@ -1,4 +1,4 @@
-"""The server's side of the protocol over TLS, noting when each status arrives."""
+"""The server's side of the protocol over TLS, noting when each status and each close arrives."""
 
 import asyncio
 import secrets
@@ -12,10 +12,14 @@ from pathlib import Path
 from aiohttp import web
 
 from . import certificates
+from .cards import Card
+from .verdict import Invalid
+from .waiting import polling
 
 PORT = 8443
 STATUS_SECONDS = 5
 PING_SECONDS = 20
+GOING_AWAY = 1001
 CONFIG = {"allocation": 100, "lentVramMb": 24564, "concurrency": 2, "paused": False, "autoYield": True}
 # Up to `tcpi_last_data_recv` of the kernel's `tcp_info`: milliseconds since data last came.
 TCP_INFO = struct.Struct("52xI")
@@ -35,11 +39,23 @@ class Session:
     transport: asyncio.Transport
     card_name: str
     statuses: list[Status] = field(default_factory=list)
+    welcomed_at: float = 0
+    ended_at: float | None = None
+    close_code: int | None = None
 
     def note_status(self, busy: bool) -> None:
         info = self.transport.get_extra_info("socket").getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, TCP_INFO.size)
         now = time.monotonic()
         self.statuses.append(Status(now, now - TCP_INFO.unpack(info)[0] / 1000, busy))
+
+    async def withdrawn(self) -> float:
+        """Waits until the agent closes the connection because it has no card to offer. Returns when that arrived."""
+        async for _ in polling(f"the session of {self.card_name} to close", seconds=15, interval=0.01):
+            if self.ended_at is not None:
+                break
+        if self.ended_at is None or self.close_code != GOING_AWAY:
+            raise Invalid(f"the session of {self.card_name} ended with {self.close_code}, not {GOING_AWAY}")
+        return self.ended_at
 
     async def keep_pinging(self) -> None:
         with suppress(ConnectionError):
@@ -77,6 +93,19 @@ class Server:
     def reporting(self) -> list[Session]:
         return [session for session in self.sessions.values() if session.statuses]
 
+    async def session_of(self, card: Card) -> Session:
+        """Waits until a session offers the card, in per-card mode."""
+        async for _ in polling(f"a session of {card.name}"):
+            offering = [session for session in self.reporting() if session.card_name == card.name]
+            if offering:
+                break
+        return offering[0]
+
+    async def no_sessions(self) -> None:
+        async for _ in polling("the sessions to end"):
+            if not self.sessions:
+                return
+
     def issue_codes(self, count: int) -> list[str]:
         self.codes = {f"CODE-{number:04}" for number in range(count)}
         return sorted(self.codes)
@@ -108,14 +137,18 @@ class Server:
         pings = asyncio.create_task(session.keep_pinging())
         try:
             await session.websocket.send_json({"type": "welcome", "workerId": "w", "name": "bench", "config": CONFIG})
+            session.welcomed_at = time.monotonic()
             async for frame in session.websocket:
                 if frame.type != web.WSMsgType.TEXT or session.transport.is_closing():
                     break
                 message = frame.json()
                 if message["type"] == "status":
                     session.note_status(message["busy"])
-                self.declined += message["type"] == "error"
+                if message["type"] == "error":
+                    self.declined += 1
         finally:
+            session.ended_at = time.monotonic()
+            session.close_code = session.websocket.close_code
             pings.cancel()
             if self.sessions.get(token) is session:
                 del self.sessions[token]

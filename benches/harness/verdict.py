@@ -20,6 +20,7 @@ class Verdict:
         return self.figure <= self.limit
 
     def __str__(self) -> str:
-        figure, limit = (f"{round(number, 2):g} {self.unit}".strip() for number in (self.figure, self.limit))
+        figure = f"{round(self.figure, 3):g} {self.unit}".strip()
+        limit = f"{self.limit:g} {self.unit}".strip()
         kind = "aim" if self.is_aim else "target"
         return f"{'met' if self.met else 'MISSED':6}  {self.what}: {figure} ({kind}: at most {limit})"

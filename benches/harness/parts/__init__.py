@@ -4,13 +4,25 @@ from collections.abc import Awaitable, Callable
 
 from ..rig import Rig
 from ..verdict import Verdict
-from . import busy, footprint, leak, scale, soak, start
+from . import busy, fleet, footprint, kubernetes, leak, outage, pause, real_nvml, scale, slow, soak, start, window
 
-PARTS: dict[str, Callable[[Rig], Awaitable[list[Verdict]]]] = {
+Part = Callable[[Rig], Awaitable[list[Verdict]]]
+
+# Together these take under 10 minutes.
+DEFAULT_PARTS: dict[str, Part] = {
     "footprint": footprint.run,
+    "real-nvml": real_nvml.run,
+    "pause": pause.run,
     "busy": busy.run,
-    "start": start.run,
+    "kubernetes": kubernetes.run,
+    "slow": slow.run,
     "scale": scale.run,
+    "window": window.run,
+    "fleet": fleet.run,
+}
+OTHER_PARTS: dict[str, Part] = {
+    "start": start.run,
+    "outage": outage.run,
     "leak": leak.run,
     "soak": soak.run,
 }

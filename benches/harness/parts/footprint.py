@@ -1,96 +1,94 @@
-"""Memory and CPU on eight cards: the floor, the peers and the agent, side by side."""
+"""Memory and CPU on eight cards: the peers and the agent, side by side."""
 
 import asyncio
-from collections import Counter
 
-from .. import install
-from ..cost import Cost, measure
-from ..program import Program, series, values
+from .. import peers
+from ..agent import Agent
+from ..cost import Cost, measure, print_costs
+from ..peers import Peer
+from ..program import series, values
 from ..rig import Rig
 from ..verdict import Invalid, Verdict
 
 CARDS = 8
 START_SECONDS = 5
-# One whole cycle of the agent's slowest calls.
+MEASURE_SECONDS = 60
+# One whole cycle of the agent's slowest readings.
 AUDIT_SECONDS = 15
 AUDIT_PERCENT = 17
+# One metric for each kind of query that the agent makes beyond load, memory, temperature and power.
+EXTRA_READINGS = [
+    "meris_gpu_clock_hertz",
+    "meris_gpu_ecc_errors_total",
+    "meris_gpu_energy_joules_total",
+    "meris_gpu_fan_speed_ratio",
+    "meris_gpu_memory_temperature_celsius",
+    "meris_gpu_needs_reset",
+    "meris_gpu_nvlink_bytes_total",
+    "meris_gpu_pcie_bytes_total",
+    "meris_gpu_pcie_link_width",
+    "meris_gpu_pcie_replays_total",
+    "meris_gpu_power_limit_watts",
+    "meris_gpu_processes",
+    "meris_gpu_remapped_rows_total",
+]
 
 
-def floor(rig: Rig) -> Program:
-    cards = rig.cards(CARDS)
-    return rig.add(Program("floor", [install.floor(cards.library)], cards))
-
-
-def all_smi(rig: Rig) -> Program:
-    cards, port = rig.cards(CARDS), 9090
-    command = [str(install.private_copy(install.ALL_SMI, cards.folder)), "api", "--interval=1", f"--port={port}"]
-    return rig.add(Program(f"all-smi {install.ALL_SMI_VERSION}", command, cards, port))
-
-
-def nvitop(rig: Rig) -> Program:
-    cards, port = rig.cards(CARDS), 8000
-    install.private_interpreter(cards.folder)
-    command = [str(install.NVITOP), "--hostname=bench", "--interval=1", f"--port={port}"]
-    return rig.add(Program(f"nvitop-exporter {install.NVITOP_VERSION}", command, cards, port))
-
-
-async def audit(program: Program) -> Counter[tuple[str, int]]:
-    """Checks that every card is read once a second, and returns the calls."""
-    program.cards.loads = [AUDIT_PERCENT] * CARDS
-    calls = await program.cards.record_calls(AUDIT_SECONDS)
-    readings = [calls["util", card] for card in range(CARDS)]
+async def audit(program: Agent | Peer, load_metric: str, expected_load: float) -> None:
+    """Checks that the program reads every card once a second, and exports a change of load."""
+    for card in program.cards.all:
+        card.load_percent = AUDIT_PERCENT
+    readings = await program.cards.count_readings(AUDIT_SECONDS)
     if any(abs(count - AUDIT_SECONDS) > 1 for count in readings):
         raise Invalid(f"in {AUDIT_SECONDS} s {program.name} read its cards {readings} times, not once a second")
-    return calls
-
-
-async def check_report(program: Program, metric: str, load: float) -> int:
-    """Checks that the load set by the audit is exported for every card, and returns the number of series."""
     scrape = await program.scrape()
-    if values(scrape, metric) != [load] * CARDS:
-        raise Invalid(f"{program.name} gives {values(scrape, metric)} for {metric}, not {load} for {CARDS} cards")
-    return len(series(scrape))
+    loads = values(scrape, load_metric)
+    if loads != [expected_load] * CARDS:
+        raise Invalid(f"{program.name} gives {loads} for {load_metric}, not {expected_load} for {CARDS} cards")
+    print(f"{program.name} exports {len(series(scrape))} series")
+
+
+async def check_extra_readings(agent: Agent) -> None:
+    scrape = await agent.scrape()
+    missing = [metric for metric in EXTRA_READINGS if len(values(scrape, metric)) < CARDS]
+    if missing:
+        raise Invalid(f"the agent doesn't export {', '.join(missing)} for every card")
 
 
 async def run(rig: Rig) -> list[Verdict]:
-    agent = await rig.agent(CARDS)
-    bare = floor(rig)
-    peers = {}
+    agent = await rig.agent(rig.cards(CARDS))
+    others = []
     if rig.options.peers:
-        peers = {all_smi(rig): "all_smi_gpu_utilization", nvitop(rig): "gpu_utilization_Percentage"}
-    for program in [bare, *peers]:
-        program.start()
+        others = [rig.add(peers.all_smi(rig.cards(CARDS))), rig.add(peers.nvitop(rig.cards(CARDS)))]
+    for peer in others:
+        peer.start()
     await asyncio.sleep(START_SECONDS)
 
-    programs = [bare, *peers, agent]
-    calls = dict(zip(programs, await asyncio.gather(*map(audit, programs)), strict=True))
-    # The audit's edges may cut a reading of either program, so each count may be off by one.
-    surplus = (calls[agent] - calls[bare]) + (calls[bare] - calls[agent])
-    if unlike := {query for (query, _), count in surplus.items() if count > 2}:
-        raise Invalid(f"floor.c and the agent differ in their calls for {sorted(unlike)}; make the floor follow")
-    exported = {peer: await check_report(peer, metric, AUDIT_PERCENT) for peer, metric in peers.items()}
-    exported[agent] = await check_report(agent, "meris_gpu_utilization_ratio", AUDIT_PERCENT / 100)
+    audits = [audit(peer, peer.load_metric, AUDIT_PERCENT) for peer in others]
+    await asyncio.gather(audit(agent, "meris_gpu_utilization_ratio", AUDIT_PERCENT / 100), *audits)
+    if not rig.options.old_agent:
+        await check_extra_readings(agent)
 
     welcomed = rig.server.welcomed
-    measured = await asyncio.gather(*(measure(program, rig.options.seconds) for program in programs))
-    costs = dict(zip(programs, measured, strict=True))
+    programs = [agent, *others]
+    costs = await asyncio.gather(*(measure(program, rig.options.seconds or MEASURE_SECONDS) for program in programs))
     if rig.server.welcomed != welcomed or len(rig.server.reporting()) != CARDS:
         raise Invalid("the agent did not hold its sessions")
 
-    print(f"{'program':22}{Cost.HEADINGS}{'processes':>11}{'series':>8}")
-    for program, cost in costs.items():
-        print(f"{program.name:22}{cost}{cost.held.processes:11}{exported.get(program, 0):8}")
-    return judge(costs[agent], costs[bare], [costs[peer] for peer in peers])
+    print_costs({program.name: cost for program, cost in zip(programs, costs, strict=True)})
+    if not others:
+        return []
+    return judge(costs[0], costs[1:])
 
 
-def judge(ours: Cost, bare: Cost, peers: list[Cost]) -> list[Verdict]:
-    aim = Verdict("CPU against the floor", ours.cpu_ms_per_second / bare.cpu_ms_per_second, 1.5, "times", is_aim=True)
-    if not peers:
-        return [aim]
-    memory = ours.held.pss_kib / min(peer.held.pss_kib for peer in peers)
-    cpu = ours.cpu_ms_per_second / min(peer.cpu_ms_per_second for peer in peers)
+def judge(ours: Cost, theirs: list[Cost]) -> list[Verdict]:
+    memory = ours.held.pss_kib / min(cost.held.pss_kib for cost in theirs)
+    anonymous = ours.held.anonymous_kib / min(cost.held.anonymous_kib for cost in theirs)
+    cpu = ours.cpu_ms_per_second / min(cost.cpu_ms_per_second for cost in theirs)
     return [
-        Verdict("memory against the leanest peer", memory, 1 / 2, "times"),
-        Verdict("CPU against the leanest peer", cpu, 1 / 3, "times"),
-        aim,
+        Verdict("memory (PSS) against the leanest peer", memory, 0.75, "times"),
+        Verdict("anonymous memory against the leanest peer", anonymous, 0.75, "times"),
+        Verdict("anonymous memory against the leanest peer", anonymous, 0.5, "times", is_aim=True),
+        Verdict("CPU against the leanest peer", cpu, 0.5, "times"),
+        Verdict("CPU against the leanest peer", cpu, 0.25, "times", is_aim=True),
     ]

@@ -1,63 +1,84 @@
-"""10,000 readings, then 1,000 back-end restarts."""
+"""10,000 readings, 1,000 backend restarts, and 200 pauses and reloads, with the live heap counted."""
 
-from collections.abc import Callable
-from dataclasses import replace
+import asyncio
 
 from ..agent import Agent
-from ..growth import flatness
-from ..processes import Holdings, family, holdings, typical
+from ..growth import at_rest, count_heap, no_growth
 from ..rig import Rig
 from ..verdict import Invalid, Verdict
-from ..waiting import every
 
 READINGS = 10_000
 RESTARTS = 1000
-# The agent reads once a second and backs off a back end that dies, so it takes many of each to get there soon.
+# The agent reads once a second and backs off a backend that dies, so it takes many of each to get there soon.
 CARDS = 256
 PLUGINS = 250
-WARM_UP_SECONDS = 20
+# Longer than any history that the agent keeps of a card.
+WARM_UP_SECONDS = 60
 WARM_UP_ROUNDS = 2
-LOOKS = 5
-
-
-async def at_rest(agent: Agent, look: Callable[[], Holdings], seconds: int = LOOKS) -> Holdings:
-    """Scraped meanwhile, so that every look finds the heap after the same work."""
-    samples = []
-    async for _ in every(1, seconds):
-        await agent.scrape()
-        samples.append(look())
-    return typical(samples[-LOOKS:])
+PAUSED_CARDS = 8
+PAUSE_ROUNDS = 25
 
 
 async def read(rig: Rig) -> list[Verdict]:
-    agent = await rig.agent(CARDS, per_card=False)
-    before, readings = await at_rest(agent, agent.holdings, WARM_UP_SECONDS), 0
+    agent = await rig.agent(rig.cards(CARDS), per_card=False)
+    await count_heap(agent)
+    await agent.scrape()
+    await asyncio.sleep(WARM_UP_SECONDS)
+    warm_up = [await at_rest(agent) for _ in range(WARM_UP_ROUNDS)]
+    readings = 0
     while readings < READINGS:
-        calls = await agent.cards.record_calls(5)
-        if not calls:
+        counts = await agent.cards.count_readings(5)
+        if not any(counts):
             raise Invalid("the agent stopped reading its cards")
-        readings += sum(count for (query, _), count in calls.items() if query == "util")
-    after = await at_rest(agent, agent.holdings)
+        readings += sum(counts)
+        await agent.scrape()
+    end = await at_rest(agent)
     await agent.stop()
-    return flatness(f"{readings} readings", before, after)
+    return no_growth(f"{readings} readings", warm_up, end)
 
 
 async def restart(rig: Rig) -> list[Verdict]:
-    agent = await rig.agent(8, per_card=False, plugins=PLUGINS)
-
-    def parent_alone() -> Holdings:
-        """The children are new after each round, and their sizes vary by more than the leak that is sought."""
-        return replace(holdings([agent.pid]), processes=len(family(agent.pid)))
-
+    """The children are new after each round, so only the parent can leak."""
+    agent = await rig.agent(rig.cards(8), per_card=False, plugins=PLUGINS)
+    await count_heap(agent)
     warm_up = []
     for _ in range(WARM_UP_ROUNDS):
         await agent.restart_backends()
-        warm_up.append(await at_rest(agent, parent_alone))
-    before, earlier = max(warm_up, key=lambda held: held.anonymous_kib), await agent.restarts()
-    while (restarts := await agent.restarts() - earlier) < RESTARTS:
+        warm_up.append(await at_rest(agent, with_children=False))
+    earlier = await agent.restarts()
+    restarts = 0
+    while restarts < RESTARTS:
         await agent.restart_backends()
-    return flatness(f"{restarts} back-end restarts", before, await at_rest(agent, parent_alone))
+        restarts = await agent.restarts() - earlier
+    end = await at_rest(agent, with_children=False)
+    await agent.stop()
+    return no_growth(f"{restarts} backend restarts", warm_up, end)
+
+
+async def pause_each_card(agent: Agent, rounds: int) -> None:
+    for card in rounds * agent.cards.all:
+        session = await agent.server.session_of(card)
+        await agent.run_command("pause", "--gpu", card.uuid, "--reason", "benchmark")
+        await session.withdrawn()
+        agent.reload()
+        await agent.run_command("unpause")
+    await agent.connected()
+
+
+async def pause(rig: Rig) -> list[Verdict]:
+    agent = await rig.agent(rig.cards(PAUSED_CARDS))
+    await count_heap(agent)
+    warm_up = []
+    for _ in range(WARM_UP_ROUNDS):
+        await pause_each_card(agent, PAUSE_ROUNDS // 2)
+        warm_up.append(await at_rest(agent))
+    await pause_each_card(agent, PAUSE_ROUNDS)
+    return no_growth(f"{PAUSE_ROUNDS * PAUSED_CARDS} pauses and reloads", warm_up, await at_rest(agent))
 
 
 async def run(rig: Rig) -> list[Verdict]:
-    return await read(rig) + await restart(rig)
+    verdicts = await read(rig)
+    verdicts += await restart(rig)
+    if not rig.options.old_agent:
+        verdicts += await pause(rig)
+    return verdicts

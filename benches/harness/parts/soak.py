@@ -1,11 +1,10 @@
-"""Rounds of jobs, reconnects and back-end restarts, with a look at the agent after each."""
+"""Rounds of jobs, reconnects and backend restarts, with a look at the agent after each."""
 
 import asyncio
 import time
 
 from ..agent import Agent
-from ..growth import flatness
-from ..processes import Holdings, typical
+from ..growth import Usage, at_rest, count_heap, no_growth
 from ..rig import Rig
 from ..server import CONFIG
 from ..verdict import Verdict
@@ -14,8 +13,8 @@ from ..waiting import polling
 CARDS = 32
 JOBS_PER_SESSION = 10
 DEFAULT_SECONDS = 30 * 60
-# A session that has lasted 10 s reconnects after the shortest backoff.
-REST_SECONDS = 11
+# With the look that follows, over 10 s. A session that has lasted so long reconnects after the shortest backoff.
+REST_SECONDS = 6
 FEWEST_ROUNDS = 4
 
 
@@ -39,15 +38,19 @@ async def disturb(agent: Agent) -> None:
 
 
 async def run(rig: Rig) -> list[Verdict]:
-    agent = await rig.agent(CARDS)
-    start, welcomed = time.monotonic(), rig.server.welcomed
-    samples: list[Holdings] = []
-    while time.monotonic() < start + (rig.options.seconds or DEFAULT_SECONDS) or len(samples) < FEWEST_ROUNDS:
+    agent = await rig.agent(rig.cards(CARDS))
+    await count_heap(agent)
+    start = time.monotonic()
+    earlier_welcomes = rig.server.welcomed
+    rounds: list[Usage] = []
+    while time.monotonic() < start + (rig.options.seconds or DEFAULT_SECONDS) or len(rounds) < FEWEST_ROUNDS:
         await disturb(agent)
         await asyncio.sleep(REST_SECONDS)
-        samples.append(agent.holdings())
-    print(f"{(time.monotonic() - start) / 60:.1f} minutes: {rig.server.welcomed - welcomed} reconnects,", end=" ")
-    print(f"{rig.server.declined} jobs, {await agent.restarts()} back-end restarts")
-    # The first quarter lets the heap reach its working size.
-    quarter = len(samples) // 4
-    return flatness("the soak", typical(samples[quarter : 2 * quarter]), typical(samples[-quarter:]))
+        rounds.append(await at_rest(agent))
+    reconnects = rig.server.welcomed - earlier_welcomes
+    print(f"{(time.monotonic() - start) / 60:.1f} minutes: {reconnects} reconnects,", end=" ")
+    print(f"{rig.server.declined} jobs, {await agent.restarts()} backend restarts")
+    # The first half is the warm-up. A leak would keep every round of the last quarter above it.
+    warm_up = rounds[: len(rounds) // 2]
+    last_quarter = rounds[-(len(rounds) // 4) :]
+    return no_growth("the soak", warm_up, min(last_quarter, key=lambda usage: usage.heap_bytes))

@@ -14,9 +14,9 @@ CARDS = 8
 ROUNDS = 31
 
 
-def load_and_list(floor: Path, environment: dict[str, str]) -> float:
+def load_and_list(lister: Path, environment: dict[str, str]) -> float:
     start = time.monotonic()
-    with subprocess.Popen([floor, "list"], env=environment, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen([lister], env=environment, stdout=subprocess.PIPE) as process:
         assert process.stdout and int(process.stdout.readline()) == CARDS
         return time.monotonic() - start
 
@@ -36,12 +36,12 @@ async def time_start(agent: Agent) -> tuple[float, float]:
 
 
 async def run(rig: Rig) -> list[Verdict]:
-    agent = await rig.agent(CARDS, per_card=False)
-    floor = install.floor(agent.cards.library)
+    agent = await rig.agent(rig.cards(CARDS), per_card=False)
+    lister = install.card_lister(agent.cards.library)
     rounds = []
     for _ in range(ROUNDS):
         await agent.stop()
-        rounds.append((load_and_list(floor, agent.environment), *await time_start(agent)))
+        rounds.append((load_and_list(lister, agent.environment), *await time_start(agent)))
     listing, handshake, ours = (1000 * median(times) for times in zip(*rounds, strict=True))
     print(f"medians of {ROUNDS}: load and list {listing:.2f} ms, handshake {handshake:.2f} ms, the agent {ours:.2f} ms")
     return [Verdict("start to first status, against those two steps", ours / (listing + handshake), 3, "times")]
