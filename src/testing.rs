@@ -1,5 +1,6 @@
 //! What the unit tests share.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use proptest::collection::vec;
@@ -9,11 +10,25 @@ use proptest::test_runner::RngSeed;
 use telemetry_backends::{Card, PciAddress, Reading};
 
 use crate::agent::cards::BusyRule;
+use crate::config::{self, Inputs};
 use crate::protocol::Token;
+use crate::settings::Config;
 use crate::state::{Device, Owner};
 
 pub fn at(seconds: f64) -> Duration {
     Duration::from_millis((seconds * 1000.0).round() as u64)
+}
+
+/// The real defaults, but for a server on loopback.
+pub fn test_config() -> Config {
+    static CONFIG: LazyLock<Config> = LazyLock::new(|| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "server = 'https://127.0.0.1:9'").unwrap();
+        let inputs =
+            Inputs { file: Some(file.path().into()), host_name: "host".into(), is_root: true, ..Inputs::default() };
+        config::load(&inputs).unwrap().config
+    });
+    CONFIG.clone()
 }
 
 pub fn seeded() -> ProptestConfig {

@@ -16,7 +16,7 @@ use crate::daemon::{Agent, stop_signal};
 use crate::net::listener;
 use crate::observe::sessions::SessionReport;
 use crate::observe::snapshot::Snapshot;
-use crate::process::Sampler;
+use crate::process;
 use crate::sandbox::{self, Happening, Push, Registry, Sandbox, simulated};
 use crate::settings::{Config, Gpus, Mode, OnFatal};
 use crate::state::State;
@@ -78,12 +78,12 @@ pub async fn run(mut config: Config, arguments: Arguments) -> Outcome {
 /// How many cards there are to lend, and in words which.
 async fn choose_cards(config: &mut Config) -> std::io::Result<(usize, &'static str)> {
     config.mode = Mode::PerCard;
-    match Sampler::survey(config, &State::default())
+    match process::survey(config, &State::default())
         .await?
         .inventory
         .cards
         .values()
-        .filter(|card| card.is_lent())
+        .filter(|card| card.is_lendable())
         .count()
     {
         0 => {

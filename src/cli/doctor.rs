@@ -12,7 +12,7 @@ use crate::config::{ConfigError, Loaded};
 use crate::net::websocket::Socket;
 use crate::net::{Connector, NetError};
 use crate::observe::sessions::SessionState;
-use crate::process::Sampler;
+use crate::process;
 use crate::protocol::close::{self, Fatal};
 use crate::protocol::session::CONNECT_DEADLINE;
 use crate::settings::Config;
@@ -55,7 +55,7 @@ pub async fn run(loaded: Result<Loaded, ConfigError>, format: Format) -> Outcome
                 note.iter().for_each(|note| checks.add("codes", Verdict::Warning, note));
             }
             let state = checks.state(config);
-            let inventory = Sampler::survey(config, state.as_ref().unwrap_or(&State::default())).await?.inventory;
+            let inventory = process::survey(config, state.as_ref().unwrap_or(&State::default())).await?.inventory;
             checks.cards(&inventory);
             checks.tokens(config, &inventory, state.as_ref());
             checks.network(connector).await;
@@ -87,7 +87,7 @@ impl Checks {
     }
 
     fn cards(&mut self, inventory: &Inventory) {
-        match inventory.cards.values().filter(|tracked| tracked.is_lent()).count() {
+        match inventory.cards.values().filter(|tracked| tracked.is_lendable()).count() {
             0 if inventory.released.all => {
                 self.add("gpus", Verdict::Failed, "every card is released; run `meris-agent resume`")
             }
@@ -95,7 +95,7 @@ impl Checks {
             lent => {
                 self.add("gpus", Verdict::Ok, format_args!("{lent} of {} can be lent", inventory.cards.len()));
                 let wanted = inventory.cards.iter().filter(|(_, tracked)| tracked.unwanted.is_none());
-                for (id, reason) in wanted.filter_map(|(id, tracked)| Some((id, tracked.why_not_lent()?))) {
+                for (id, reason) in wanted.filter_map(|(id, tracked)| Some((id, tracked.why_not_lendable()?))) {
                     self.add("gpus", Verdict::Warning, format_args!("{id}: {reason}"));
                 }
             }
@@ -172,7 +172,7 @@ impl Checks {
             let connected = report.sessions.iter().filter(|session| session.state == SessionState::Connected).count();
             self.add("agent", Verdict::Ok, format_args!("pid {}, {connected} connected", report.pid));
         }
-        if !report.gpus.iter().any(|gpu| gpu.lent) && inventory.cards.values().any(|tracked| tracked.is_lent()) {
+        if !report.gpus.iter().any(|gpu| gpu.lent) && inventory.cards.values().any(|tracked| tracked.is_lendable()) {
             let hidden = "this shell sees cards that the agent doesn't; if that lasts over 30 s, its sandbox hides them: \
                           check the unit's DeviceAllow= and its user's groups, or the container's runtime class";
             self.add("agent", Verdict::Failed, hidden);

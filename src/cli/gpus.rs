@@ -7,7 +7,7 @@ use super::args::Format;
 use super::output::{self, figure};
 use super::{Outcome, success_if};
 use crate::observe::cards::{BackendReport, GpuReport};
-use crate::process::Sampler;
+use crate::process;
 use crate::settings::Config;
 use crate::store::Folder;
 use crate::text::printable;
@@ -17,8 +17,8 @@ pub async fn run(config: Config, format: Format) -> Outcome {
         output::warn(format_args!("{error} (so released and absent cards are not known here)"));
         Default::default()
     });
-    let survey = Sampler::survey(&config, &state).await?;
-    let (gpus, backends) = (GpuReport::all(&survey.inventory, survey.time), BackendReport::all(&survey.inventory));
+    let survey = process::survey(&config, &state).await?;
+    let (gpus, backends) = (GpuReport::all(&survey.inventory, survey.time), BackendReport::all(&survey.inventory, &[]));
     output::either(format.json, &json!({"gpus": gpus, "backends": backends}), describe(&gpus, &backends))?;
     success_if(true)
 }

@@ -11,7 +11,7 @@ use super::Usage;
 use crate::net::request;
 use crate::observe::cards::GpuReport;
 use crate::observe::snapshot::Report;
-use crate::process::Sampler;
+use crate::process;
 use crate::settings::{Config, Selector};
 use crate::state::State;
 use crate::store::{Folder, RunningAgent};
@@ -61,7 +61,7 @@ pub async fn card_id(config: &Config, state: &State, text: &str) -> anyhow::Resu
     let cards = match running_agent(config).await {
         Ok(Some(report)) => report.gpus,
         _ => {
-            let survey = Sampler::survey(config, state).await?;
+            let survey = process::survey(config, state).await?;
             GpuReport::all(&survey.inventory, survey.time)
         }
     };

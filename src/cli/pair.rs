@@ -15,7 +15,7 @@ use crate::daemon::exchange::Attempt;
 use crate::files::read_text;
 use crate::net::Connector;
 use crate::observe::cards::GpuReport;
-use crate::process::{Sampler, Survey};
+use crate::process::{self, Survey};
 use crate::protocol::Token;
 use crate::protocol::{Code, pairing_reply as reply};
 use crate::settings::{Config, Mode, Selector};
@@ -64,10 +64,10 @@ pub async fn run(config: Config, arguments: Arguments) -> Outcome {
             "the agent that runs on this state folder wouldn't use the token; add --mode {mode} --server {server}"
         )));
     }
-    let mut survey = Sampler::survey(&config, &folder.load()?).await?;
+    let mut survey = process::survey(&config, &folder.load()?).await?;
     let _lock = folder.lock_for_pairing(LOCK_PATIENCE)?;
-    folder.update(&[Change::CardsSeen(survey.inventory.take_newly_known())])?;
-    let (state, uuids) = (folder.load()?, survey.inventory.uuids());
+    folder.update(&[Change::CardsSeen(std::mem::take(&mut survey.newly_known))])?;
+    let (state, uuids) = (folder.load()?, survey.inventory.hardware_uuids());
 
     let working = |slot: &Slot| {
         state
@@ -147,8 +147,9 @@ fn choose<'a>(
     slots: &'a [Slot],
     is_paired: impl Fn(&Slot) -> bool,
 ) -> anyhow::Result<&'a Slot> {
-    let can_be_lent =
-        |slot: &&Slot| slot.owner.gpu().is_none_or(|id| survey.inventory.cards.get(id).is_some_and(|t| t.is_lent()));
+    let can_be_lent = |slot: &&Slot| {
+        slot.owner.gpu().is_none_or(|id| survey.inventory.cards.get(id).is_some_and(|t| t.is_lendable()))
+    };
     let lendable: Vec<_> = slots.iter().filter(can_be_lent).collect();
     match (&arguments.gpu, config.mode) {
         (Some(_), Mode::PerHost) => {

@@ -43,7 +43,7 @@ pub async fn resume(config: Config, target: Target) -> Outcome {
     let state = folder.load()?;
     if let Some(device) =
         state.device(&config.server.to_string(), &crate::state::Owner::Host).filter(|_| !state.released.all)
-        && device.is_foreign(&crate::process::Sampler::survey(&config, &state).await?.inventory.uuids())
+        && device.is_foreign(&crate::process::survey(&config, &state).await?.inventory.hardware_uuids())
     {
         changes.push(Change::Adopted { server: device.server.clone() });
         text += &format!(", and adopted the token of {} for these cards", device.name);

@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::args::Target;
 use super::{Outcome, lookup, output, success_if};
-use crate::process::Sampler;
+use crate::process;
 use crate::settings::Config;
 use crate::state::{Change, Owner, Pairing};
 use crate::store::Folder;
@@ -14,7 +14,7 @@ pub async fn run(config: Config, target: Target) -> Outcome {
     if let Some(text) = &target.gpu {
         let id = lookup::card_id(&config, &state, text).await?;
         // A released card isn't looked for, so its absence says nothing.
-        let cards = Sampler::survey(&config, &state).await?.inventory.cards;
+        let cards = process::survey(&config, &state).await?.inventory.cards;
         gone = cards.get(&id).filter(|card| card.backend.is_none() && !card.released).map(|_| id.clone());
         owner = Owner::Gpu(id);
     }

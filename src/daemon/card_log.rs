@@ -19,7 +19,7 @@ impl CardLog {
             let reader = tracked.backend.map_or("", |backend| &inventory.sources[backend].name);
             let problem =
                 tracked.problem.as_ref().filter(|_| tracked.known && !tracked.released && tracked.unwanted.is_none());
-            let line = match (problem, tracked.why_not_lent()) {
+            let line = match (problem, tracked.why_not_lendable()) {
                 (Some(problem), _) => format!("cannot be read: {problem}"),
                 (None, _) if tracked.backend.is_none() && !tracked.released => continue,
                 (None, Some(reason)) => format!("not lent: {reason}"),

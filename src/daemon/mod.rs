@@ -6,6 +6,7 @@ mod keeper;
 mod link;
 mod pairer;
 mod reconciler;
+mod sampler;
 
 use std::net::SocketAddr;
 use std::rc::Rc;
@@ -20,11 +21,11 @@ use self::keeper::Keeper;
 use self::link::Shared;
 use self::pairer::Pairer;
 use self::reconciler::Reconciler;
+use self::sampler::Sampler;
 use crate::clock::{Clock, next_second, time_suspended};
 use crate::net::{Connector, listener};
 use crate::observe::snapshot::Snapshot;
 use crate::observe::{http, logs, systemd};
-use crate::process::Sampler;
 use crate::protocol::close::Fatal;
 use crate::settings::{Config, OnFatal};
 use crate::store::{Folder, RunLock, RunningAgent};
@@ -65,7 +66,7 @@ impl Agent {
         crate::ffi::share_one_heap();
 
         // The back ends are set going first, to load their libraries while we load the system's roots.
-        let mut sampler = Sampler::new(config, keeper.state(), clock, false)?;
+        let mut sampler = Sampler::new(config, keeper.state(), clock)?;
         sampler.step().await;
         tokio::task::yield_now().await;
         let connector = Connector::new(config)?;

@@ -118,7 +118,7 @@ impl Pairer {
             keeper.change(Change::Abandoned(pairing));
             return true;
         }
-        let attempt = Attempt::new(pairing, keeper.state(), snapshot.inventory.borrow().uuids());
+        let attempt = Attempt::new(pairing, keeper.state(), snapshot.inventory.borrow().hardware_uuids());
         let (shared, folder) = (self.shared.clone(), self.folder.clone());
         self.sending = Some(spawn_local(async move {
             let outcome = attempt.send(&shared.connector, &folder).await;

@@ -76,7 +76,7 @@ impl Reconciler {
             self.tokens.stopped.insert(token, fatal);
             self.last_stop = Some(fatal);
         }
-        let newly_known = inventory.take_newly_known();
+        let newly_known = std::mem::take(&mut inventory.newly_known);
         if !newly_known.is_empty() {
             keeper.change(Change::CardsSeen(newly_known));
         }
@@ -102,7 +102,7 @@ impl Reconciler {
                     device.rejected.is_none().then(|| Change::Rejected { token, codes_at_hand: pairer.own_codes() }),
                 );
             } else if link.is_welcomed_with(&token) {
-                let gpu_uuids = if device.owner == Owner::Host { inventory.uuids() } else { Vec::new() };
+                let gpu_uuids = if device.owner == Owner::Host { inventory.hardware_uuids() } else { Vec::new() };
                 // Only a new card is news: one that is away for a while is still this host's.
                 let has_new_card =
                     gpu_uuids.iter().any(|uuid| !device.gpu_uuids.contains(uuid)) && !device.is_foreign(&gpu_uuids);
@@ -150,7 +150,7 @@ impl Reconciler {
         });
         snapshot.unused_tokens.replace(unused.collect());
 
-        let lent = inventory.cards.values().filter(|tracked| tracked.is_lent());
+        let lent = inventory.cards.values().filter(|tracked| tracked.is_lendable());
         let models: HashSet<_> =
             lent.map(|t| (&t.card.name, t.card.memory_total_bytes.map(|bytes| bytes >> 30))).collect();
         let unlike =

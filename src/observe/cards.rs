@@ -69,8 +69,8 @@ impl GpuReport {
                 backend: tracked.backend.map(|backend| inventory.sources[backend].name.clone()),
                 memory_total_bytes: card.memory_total_bytes,
                 up: reading.is_some(),
-                lent: tracked.is_lent(),
-                not_lent_reason: tracked.why_not_lent().map(str::to_owned),
+                lent: tracked.is_lendable(),
+                not_lent_reason: tracked.why_not_lendable().map(str::to_owned),
                 released: tracked.released,
                 monitored: tracked.known && tracked.unwanted.is_none(),
                 busy: verdict.map(Verdict::is_busy),
@@ -111,9 +111,9 @@ pub struct BackendReport {
 }
 
 impl BackendReport {
-    pub fn all(inventory: &Inventory) -> Vec<Self> {
+    pub fn all(inventory: &Inventory, processes: &[crate::agent::probing::Process]) -> Vec<Self> {
         let pids = |backend, dying| {
-            let processes = inventory.processes.iter().filter(|p| p.backend == backend && p.dying == dying);
+            let processes = processes.iter().filter(|p| p.backend == backend && p.dying == dying);
             processes.map(|process| process.pid).collect()
         };
         let report = |(backend, source): (usize, &Source)| {

@@ -9,12 +9,14 @@ use serde::{Deserialize, Serialize};
 use super::cards::{BackendReport, GpuReport};
 use super::sessions::{SessionReport, SessionState, Tally};
 use crate::agent::cards::Inventory;
+use crate::agent::probing::Process;
 use crate::clock::Clock;
 use crate::settings::{Config, Mode};
+use crate::state::KnownCard;
 
 pub struct Snapshot {
     pub clock: Clock,
-    pub inventory: Rc<RefCell<Inventory>>,
+    pub inventory: Rc<RefCell<Sampled>>,
     pub sessions: RefCell<Vec<Rc<RefCell<SessionReport>>>>,
     pub unused_tokens: RefCell<Vec<UnusedToken>>,
     pub pairing_attempts: RefCell<Tally>,
@@ -63,7 +65,7 @@ pub struct Report {
 }
 
 impl Snapshot {
-    pub fn new(config: &Config, clock: Clock, inventory: Rc<RefCell<Inventory>>) -> Self {
+    pub fn new(config: &Config, clock: Clock, inventory: Rc<RefCell<Sampled>>) -> Self {
         Self {
             clock,
             inventory,
@@ -120,11 +122,31 @@ impl Snapshot {
             mode: self.mode,
             sessions,
             gpus: GpuReport::all(&inventory, self.clock.now()),
-            backends: BackendReport::all(&inventory),
+            backends: BackendReport::all(&inventory, &inventory.processes),
             all_released: inventory.released.all,
             unused_tokens: self.unused_tokens.borrow().clone(),
             pairing_attempts: self.pairing_attempts.borrow().clone(),
             warnings: self.warnings.borrow().values().cloned().collect(),
         }
+    }
+}
+
+pub struct Sampled {
+    pub inventory: Inventory,
+    pub revision: u64,
+    pub newly_known: Vec<KnownCard>,
+    pub processes: Vec<Process>,
+}
+
+impl std::ops::Deref for Sampled {
+    type Target = Inventory;
+    fn deref(&self) -> &Inventory {
+        &self.inventory
+    }
+}
+
+impl std::ops::DerefMut for Sampled {
+    fn deref_mut(&mut self) -> &mut Inventory {
+        &mut self.inventory
     }
 }

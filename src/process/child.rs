@@ -1,11 +1,9 @@
 //! One child process: its pipes, its death and its remains.
 
-use std::cell::RefCell;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
-use std::rc::Rc;
 use std::time::Duration;
 
 use rustix::process::{
@@ -18,7 +16,7 @@ use tokio::sync::mpsc;
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::sleep;
 
-use crate::agent::probing::supervisor::ChildId;
+use crate::agent::probing::{ChildId, ProbeEvent};
 use crate::text::printable;
 
 /// Wake-ups are most of the agent's CPU time. Blocking for this long takes in quick cards' lines with one in place of
@@ -29,19 +27,15 @@ const STDERR_PAUSE: Duration = Duration::from_millis(10);
 /// Time for the exit status and the last words to follow the end of stdout.
 const LAST_WORDS_WAIT: Duration = Duration::from_millis(50);
 
-/// A line, or why there will be no more.
-pub type Heard = (ChildId, Result<Vec<u8>, String>);
-
 /// Dropping it kills the process and all that it has started.
 pub struct Child {
     pid: Pid,
     requests: mpsc::UnboundedSender<Request>,
-    last_words: Rc<RefCell<String>>,
     pipes: JoinHandle<()>,
 }
 
 impl Child {
-    pub fn spawn(mut command: Command, id: ChildId, heard: mpsc::Sender<Heard>) -> io::Result<Self> {
+    pub fn spawn(mut command: Command, id: ChildId, heard: mpsc::Sender<ProbeEvent>) -> io::Result<Self> {
         let ((its_stdin, stdin), (stdout, its_stdout), (stderr, its_stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
         let stdin = pipe::Sender::from_owned_fd(stdin.into())?;
         let [stdout, stderr] = [stdout, stderr].map(|pipe| pipe::Receiver::from_owned_fd(OwnedFd::from(pipe)));
@@ -51,16 +45,14 @@ impl Child {
         let pid = Pid::from_child(&command.spawn()?);
 
         let (requests, queue) = mpsc::unbounded_channel();
-        let last_words = Rc::<RefCell<String>>::default();
-        let words = last_words.clone();
         let pipes = spawn_local(async move {
             tokio::join!(
                 write_requests(stdin, queue),
-                read_lines(stdout, pid, id, heard),
-                keep_last_words(stderr, words)
+                read_lines(stdout, pid, id, heard.clone()),
+                keep_last_words(stderr, id, heard)
             );
         });
-        Ok(Self { pid, requests, last_words, pipes })
+        Ok(Self { pid, requests, pipes })
     }
 
     pub fn pid(&self) -> Pid {
@@ -70,10 +62,6 @@ impl Child {
     /// A child that has stopped listening is found out by its missing answer.
     pub fn ask(&self, request: Request) {
         let _ = self.requests.send(request);
-    }
-
-    pub fn last_words(&self) -> String {
-        self.last_words.borrow().clone()
     }
 }
 
@@ -109,13 +97,13 @@ async fn write_requests(mut stdin: pipe::Sender, mut queue: mpsc::UnboundedRecei
     }
 }
 
-async fn read_lines(stdout: pipe::Receiver, pid: Pid, id: ChildId, heard: mpsc::Sender<Heard>) {
+async fn read_lines(stdout: pipe::Receiver, pid: Pid, id: ChildId, heard: mpsc::Sender<ProbeEvent>) {
     let mut stdout = BufReader::with_capacity(4096, stdout);
     let ending = loop {
         let mut line = Vec::new();
         let _ = (&mut stdout).take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut line).await;
         if line.ends_with(b"\n") {
-            let _ = heard.send((id, Ok(line))).await;
+            let _ = heard.send(ProbeEvent::Line { child: id, line }).await;
         } else if line.len() == MAX_LINE_BYTES {
             break format!("wrote a line over the limit of {} KiB", MAX_LINE_BYTES >> 10);
         } else {
@@ -123,7 +111,7 @@ async fn read_lines(stdout: pipe::Receiver, pid: Pid, id: ChildId, heard: mpsc::
             break how_it_ended(pid);
         }
     };
-    let _ = heard.send((id, Err(ending))).await;
+    let _ = heard.send(ProbeEvent::Ended { child: id, how: ending }).await;
 }
 
 fn how_it_ended(pid: Pid) -> String {
@@ -135,7 +123,7 @@ fn how_it_ended(pid: Pid) -> String {
     }
 }
 
-async fn keep_last_words(mut stderr: pipe::Receiver, last_words: Rc<RefCell<String>>) {
+async fn keep_last_words(mut stderr: pipe::Receiver, id: ChildId, heard: mpsc::Sender<ProbeEvent>) {
     let mut chunk = Vec::new();
     while stderr.readable().await.is_ok() {
         chunk.clear();
@@ -144,7 +132,7 @@ async fn keep_last_words(mut stderr: pipe::Receiver, last_words: Rc<RefCell<Stri
             return;
         }
         if let Some(line) = String::from_utf8_lossy(&chunk).lines().rfind(|line| !line.trim().is_empty()) {
-            last_words.replace(printable(line));
+            let _ = heard.send(ProbeEvent::Stderr { child: id, line: printable(line) }).await;
         }
         sleep(STDERR_PAUSE).await;
     }

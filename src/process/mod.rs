@@ -1,8 +1,11 @@
 //! Child processes.
 
 mod alarm;
+mod backends;
 mod child;
-mod driver;
 pub mod launch;
+mod survey;
 
-pub use driver::{Sampler, Survey};
+pub use alarm::Alarm;
+pub use backends::Backends;
+pub use survey::{Survey, survey};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use telemetry_backends::{Card, Reading};
 
-use crate::agent::cards::{BusyRule, History};
+use super::{BusyRule, History, PassedOver};
 use crate::state::KnownCard;
 
 /// Bounds what a plugin that invents XIDs can make us keep.
@@ -20,7 +20,7 @@ pub struct CardState {
     pub xids: BTreeMap<u32, u64>,
     /// Why no back end reads it.
     pub problem: Option<String>,
-    pub unwanted: Option<&'static str>,
+    pub unwanted: Option<PassedOver>,
     /// Its unsupported load would keep the whole host busy.
     pub left_out: bool,
     pub released: bool,
@@ -28,6 +28,8 @@ pub struct CardState {
     pub present: bool,
     /// It has been lent, so its absence is news.
     pub known: bool,
+    /// It is absent, and another card is at its PCI address.
+    pub replaced: bool,
     pub last_backend: Option<usize>,
     pub asleep: bool,
     pub load_unsupported: bool,
@@ -57,19 +59,42 @@ impl CardState {
         before != (true, self.asleep, self.load_unsupported)
     }
 
-    pub fn is_lent(&self) -> bool {
-        self.present && self.unwanted.is_none() && !self.left_out
+    /// The settings allow lending it.
+    pub fn is_wanted(&self) -> bool {
+        self.unwanted.is_none()
     }
 
-    pub fn why_not_lent(&self) -> Option<&str> {
-        match self {
-            _ if self.is_lent() => None,
-            Self { released: true, .. } => Some("it is released; run `meris-agent resume` to lend it again"),
-            Self { unwanted: Some(reason), .. } => Some(reason),
-            Self { left_out: true, .. } => Some(
-                "its load can't be read, so it would keep the host busy; use per-card mode, or name it in gpus.include",
-            ),
-            _ => Some(self.problem.as_deref().unwrap_or("it hasn't been read yet")),
+    pub fn is_lendable(&self) -> bool {
+        self.present && self.is_wanted() && !self.left_out
+    }
+
+    /// `None` for a card that can be lent, is released, is gone, or hasn't been tried yet.
+    pub fn passed_over(&self) -> Option<PassedOver> {
+        if self.released {
+            return None;
+        }
+        if self.unwanted.is_some() {
+            return self.unwanted;
+        }
+        if self.left_out {
+            return Some(PassedOver::LoadUnsupported);
+        }
+        if !self.present && self.backend.is_some() && self.problem.is_some() {
+            return Some(PassedOver::Unreadable);
+        }
+        None
+    }
+
+    pub fn why_not_lendable(&self) -> Option<&str> {
+        if self.is_lendable() {
+            return None;
+        }
+        if self.released {
+            return Some("it is released; run `meris-agent resume` to lend it again");
+        }
+        match self.passed_over() {
+            None | Some(PassedOver::Unreadable) => Some(self.problem.as_deref().unwrap_or("it hasn't been read yet")),
+            Some(reason) => Some(reason.message()),
         }
     }
 }

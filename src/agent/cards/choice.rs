@@ -1,23 +1,67 @@
-//! Which cards the operator wants lent.
+//! Which cards the operator wants lent, and why others are passed over.
 
 use telemetry_backends::{Card, Form};
 
 use crate::settings::{Gpus, Selector};
+
+/// Why a card that we can see can't be lent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PassedOver {
+    Excluded,
+    NotIncluded,
+    Display,
+    Integrated,
+    LoadUnsupported,
+    Unreadable,
+}
+
+impl PassedOver {
+    /// For metrics and JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Excluded => "excluded",
+            Self::NotIncluded => "not_included",
+            Self::Display => "display",
+            Self::Integrated => "integrated",
+            Self::LoadUnsupported => "load_unsupported",
+            Self::Unreadable => "unreadable",
+        }
+    }
+
+    pub fn message(self) -> &'static str {
+        match self {
+            Self::Excluded => "gpus.exclude names it",
+            Self::NotIncluded => "gpus.include doesn't name it",
+            Self::Display => "it is a display chip and computes nothing",
+            Self::Integrated => "it is an integrated GPU beside a discrete one; name it in gpus.include to lend it",
+            Self::LoadUnsupported => {
+                "its load can't be read, so it would keep the host busy; use per-card mode, or name it in gpus.include"
+            }
+            Self::Unreadable => "no backend can read it",
+        }
+    }
+}
 
 pub fn names(selectors: &[Selector], id: &str, card: &Card) -> bool {
     selectors.iter().any(|selector| selector.matches(id, card.uuid.as_deref(), card.pci))
 }
 
 /// Why this card is passed over whatever its health, if it is.
-pub fn unwanted(gpus: &Gpus, id: &str, card: &Card, host_has_discrete: bool) -> Option<&'static str> {
-    match card.form {
-        _ if names(&gpus.exclude, id, card) => Some("gpus.exclude names it"),
-        Form::Display => Some("it is a display chip and computes nothing"),
-        _ if names(&gpus.include, id, card) => None,
-        _ if !gpus.include.is_empty() => Some("gpus.include doesn't name it"),
-        Form::Integrated if host_has_discrete => {
-            Some("it is an integrated GPU beside a discrete one; name it in gpus.include to lend it")
-        }
-        _ => None,
+pub fn unwanted(gpus: &Gpus, id: &str, card: &Card, host_has_discrete: bool) -> Option<PassedOver> {
+    if names(&gpus.exclude, id, card) {
+        return Some(PassedOver::Excluded);
     }
+    if card.form == Form::Display {
+        return Some(PassedOver::Display);
+    }
+    if names(&gpus.include, id, card) {
+        return None;
+    }
+    if !gpus.include.is_empty() {
+        return Some(PassedOver::NotIncluded);
+    }
+    if card.form == Form::Integrated && host_has_discrete {
+        return Some(PassedOver::Integrated);
+    }
+    None
 }

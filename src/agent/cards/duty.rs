@@ -5,7 +5,12 @@ use telemetry_backends::Backend;
 use super::card::CardState;
 use super::inventory::Inventory;
 use super::source::{Listing, Source};
-use crate::agent::probing::schedule::Interest;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Interest {
+    pub describe: bool,
+    pub read: bool,
+}
 
 impl Inventory {
     /// Why `backend` shouldn't be started, if it shouldn't.
@@ -40,7 +45,7 @@ impl Inventory {
     pub fn interest(&self, backend: usize, sighting: &Listing) -> Interest {
         let Some(tracked) = self.tracked(sighting) else { return Interest { describe: true, read: false } };
         let in_line = tracked.problem.is_some() || tracked.backend.is_none_or(|reader| backend <= reader);
-        let wanted = in_line && !tracked.released && (tracked.unwanted.is_none() || self.policy.read_all);
+        let wanted = in_line && !tracked.released && (tracked.unwanted.is_none() || self.read_all);
         Interest { describe: wanted && !tracked.asleep, read: wanted && sighting.is_readable() }
     }
 }

@@ -11,77 +11,59 @@ use super::identity::{Seen, identify};
 use super::source::{Listing, Source, vetted};
 use super::{choice, duty};
 use crate::agent::cards::{BusyRule, History};
-use crate::settings::{Gpus, Mode};
+use crate::settings::{Config, Mode};
 use crate::state::{KnownCard, Released, State};
 use crate::text::printable;
 
 /// Bounds what a plugin that invents cards can make us keep.
 const MAX_KNOWN_CARDS: usize = 4096;
 
-pub struct Policy {
-    pub backends: Vec<String>,
-    pub gpus: Gpus,
-    pub mode: Mode,
-    pub busy: BusyRule,
-    pub host_memory_bytes: u64,
-    /// Read the cards that won't be lent, too.
-    pub read_all: bool,
-}
-
-/// A back end's child.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Process {
-    pub pid: u32,
-    pub backend: usize,
-    /// It was killed and hasn't ended, so it may still hold a card.
-    pub dying: bool,
-}
-
 pub struct Inventory {
-    pub policy: Policy,
+    host_memory_bytes: u64,
+    pub(super) read_all: bool,
     pub sources: Vec<Source>,
     pub cards: BTreeMap<String, CardState>,
     known: Vec<KnownCard>,
-    newly_known: Vec<KnownCard>,
     pub released: Released,
-    pub processes: Vec<Process>,
     /// Every back end has had its say once, or its time. Until then ids may change, so none is kept.
     pub started: bool,
-    /// Rises whenever something other than a reading changes.
-    pub revision: u64,
+    /// The settings or the stored state have changed, which can't wait for cards that are being described.
+    pub must_settle: bool,
     /// Something has changed that [`Self::settle`] must follow up.
     pub unsettled: bool,
 }
 
 impl Inventory {
-    pub fn new(policy: Policy, state: &State) -> Self {
-        let sources = policy.backends.iter().map(|name| Source { name: name.clone(), ..Source::default() }).collect();
-        let (cards, known, released) = (BTreeMap::new(), state.cards.clone(), state.released.clone());
-        let (newly_known, processes) = (Vec::new(), Vec::new());
+    pub fn new(config: &Config, state: &State, host_memory_bytes: u64) -> Self {
+        let source = |name: &String| Source { name: name.clone(), ..Source::default() };
         Self {
-            policy,
-            sources,
-            cards,
-            known,
-            newly_known,
-            released,
-            processes,
+            host_memory_bytes,
+            read_all: false,
+            sources: config.telemetry.backends.iter().map(source).collect(),
+            cards: BTreeMap::new(),
+            known: state.cards.clone(),
+            released: state.released.clone(),
             started: false,
-            revision: 0,
+            must_settle: true,
             unsettled: true,
         }
     }
 
-    /// The cards to store, since they are new or have changed.
-    pub fn take_newly_known(&mut self) -> Vec<KnownCard> {
-        std::mem::take(&mut self.newly_known)
+    pub fn read_unwanted_cards_too(&mut self) {
+        self.read_all = true;
     }
 
     /// Takes over what a command may have changed in the stored state.
     pub fn recall(&mut self, state: &State) {
         if self.known != state.cards || self.released != state.released {
-            (self.known, self.released, self.unsettled) = (state.cards.clone(), state.released.clone(), true);
+            self.known.clone_from(&state.cards);
+            self.released.clone_from(&state.released);
+            self.must_settle = true;
         }
+    }
+
+    pub fn settings_changed(&mut self) {
+        self.must_settle = true;
     }
 
     /// In the order of their addresses, which is the order that `gpus` shows.
@@ -91,14 +73,18 @@ impl Inventory {
         cards
     }
 
-    /// The UUIDs of the cards that are being read, which tell this host from a clone of its disk.
-    pub fn uuids(&self) -> Vec<String> {
-        self.cards.values().filter(|tracked| tracked.present).filter_map(|tracked| tracked.card.uuid.clone()).collect()
+    /// The UUIDs of the cards that a backend describes now, lent or not, which tell this host from a clone of its disk.
+    pub fn hardware_uuids(&self) -> Vec<String> {
+        let listings = self.sources.iter().flat_map(|source| source.sightings.values());
+        let with_uuid = listings.filter(|listing| listing.card.as_ref().is_some_and(|card| card.uuid.is_some()));
+        let uuids = with_uuid.filter_map(|listing| self.tracked(listing)?.card.uuid.clone());
+        Vec::from_iter(std::collections::BTreeSet::from_iter(uuids))
     }
 
     /// For a host that has nothing to lend: the first few cards' reasons, or else the back ends'.
     pub fn why_nothing_is_lent(&self) -> String {
-        let cards = self.cards.iter().filter_map(|(id, tracked)| Some(format!("{id}: {}", tracked.why_not_lent()?)));
+        let cards =
+            self.cards.iter().filter_map(|(id, tracked)| Some(format!("{id}: {}", tracked.why_not_lendable()?)));
         let running = self.sources.iter().filter(|source| source.dormant.is_none());
         let backends = running.map(|source| format!("{}: {}", source.name, source.summary()));
         let reasons: Vec<_> = cards.take(4).chain(backends).collect();
@@ -120,8 +106,23 @@ impl Inventory {
         }
     }
 
-    pub fn answered(&mut self, now: Duration, backend: usize, key: &str, op: Op, answer: Answer) {
-        let Some(sighting) = self.sources[backend].sightings.get_mut(key) else { return };
+    /// Gives the id of the card, if the answer was a reading of it.
+    pub fn answered(
+        &mut self,
+        now: Duration,
+        config: &Config,
+        backend: usize,
+        key: &str,
+        op: Op,
+        answer: Answer,
+    ) -> Option<String> {
+        let rule = BusyRule {
+            util_percent: config.busy.util_percent,
+            window: config.busy.window,
+            leave_after: config.busy.leave_after,
+        };
+        let mut read = None;
+        let sighting = self.sources[backend].sightings.get_mut(key)?;
         let tracked = sighting.id.as_ref().and_then(|id| self.cards.get_mut(id)).filter(|tracked| !tracked.released);
         let mut trouble = None;
         match (answer, tracked) {
@@ -133,17 +134,21 @@ impl Inventory {
                     .for_each(|t| t.history.forget_latest());
             }
             (Answer::Described(card), _) => {
-                let card = Some(vetted(card, self.policy.host_memory_bytes));
+                let card = Some(vetted(card, self.host_memory_bytes));
                 self.unsettled |= sighting.card != card;
                 sighting.card = card;
                 // A card may describe itself and still fail to be read.
                 trouble = sighting.trouble.clone().filter(|(failed, _)| *failed == Op::Read);
             }
-            (Answer::Read(reading), Some(tracked)) => self.unsettled |= tracked.record(now, reading, &self.policy.busy),
+            (Answer::Read(reading), Some(tracked)) => {
+                self.unsettled |= tracked.record(now, reading, &rule);
+                read = sighting.id.clone();
+            }
             _ => {}
         }
         self.unsettled |= sighting.trouble != trouble;
         sighting.trouble = trouble;
+        read
     }
 
     /// Notices the cards that have gone unread for too long.
@@ -151,11 +156,12 @@ impl Inventory {
         self.unsettled |= self.cards.values().any(|tracked| tracked.present && !tracked.history.is_present(now));
     }
 
-    pub fn settle(&mut self, now: Duration) {
+    pub fn settle(&mut self, now: Duration, config: &Config, newly_known: &mut Vec<KnownCard>) {
         self.merge_sightings();
-        self.choose(now);
-        self.remember();
-        (self.unsettled, self.revision) = (false, self.revision + 1);
+        self.choose(now, config);
+        self.remember(newly_known);
+        self.unsettled = false;
+        self.must_settle = false;
         for backend in 0..self.sources.len() {
             let dormant = self.dormancy(backend);
             let source = &mut self.sources[backend];
@@ -165,7 +171,7 @@ impl Inventory {
             }
         }
         if self.unsettled {
-            return self.settle(now);
+            return self.settle(now, config, newly_known);
         }
         for tracked in self.cards.values_mut().filter(|tracked| tracked.backend.is_none()) {
             tracked.problem = duty::absence(&self.sources, tracked);
@@ -212,8 +218,8 @@ impl Inventory {
         }
     }
 
-    fn choose(&mut self, now: Duration) {
-        let gpus = &self.policy.gpus;
+    fn choose(&mut self, now: Duration, config: &Config) {
+        let gpus = &config.gpus;
         let has_discrete = self.cards.values().any(|tracked| tracked.card.form == Form::Discrete);
         for (id, tracked) in &mut self.cards {
             tracked.unwanted = choice::unwanted(gpus, id, &tracked.card, has_discrete);
@@ -223,15 +229,20 @@ impl Inventory {
             }
             tracked.present = tracked.history.is_present(now);
         }
+        let seen = self.cards.values().filter(|tracked| tracked.backend.is_some());
+        let occupied: Vec<_> = seen.filter_map(|tracked| tracked.card.pci).collect();
+        for tracked in self.cards.values_mut() {
+            tracked.replaced = tracked.backend.is_none() && tracked.card.pci.is_some_and(|pci| occupied.contains(&pci));
+        }
         let has_load = |tracked: &CardState| tracked.present && tracked.unwanted.is_none() && !tracked.load_unsupported;
-        let would_idle_others = self.policy.mode == Mode::PerHost && self.cards.values().any(has_load);
+        let would_idle_others = config.mode == Mode::PerHost && self.cards.values().any(has_load);
         for (id, tracked) in &mut self.cards {
             tracked.left_out =
                 would_idle_others && tracked.load_unsupported && !choice::names(&gpus.include, id, &tracked.card);
         }
     }
 
-    fn remember(&mut self) {
+    fn remember(&mut self, newly_known: &mut Vec<KnownCard>) {
         let lendable = |tracked: &CardState| self.started && tracked.present && tracked.unwanted.is_none();
         let places: HashMap<String, usize> = self.known.iter().map(|known| known.id.clone()).zip(0..).collect();
         for (id, tracked) in self.cards.iter_mut().filter(|(_, tracked)| lendable(tracked)) {
@@ -243,7 +254,7 @@ impl Inventory {
                 _ => continue,
             }
             tracked.known = true;
-            self.newly_known.push(card);
+            newly_known.push(card);
         }
     }
 

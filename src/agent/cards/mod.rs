@@ -10,6 +10,8 @@ pub mod source;
 pub mod summary;
 
 pub use card::CardState;
+pub use choice::PassedOver;
+pub use duty::Interest;
 pub use history::{BusyRule, History, Verdict};
 pub use inventory::Inventory;
 pub use source::Source;

@@ -1,17 +1,16 @@
-//! Stands in for the driver in tests: scripted children on a made-up clock.
+//! Stands in for the child processes in tests: takes commands and gives events, on a made-up clock.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
-use telemetry_backends::lines::{Answer, Op};
+use telemetry_backends::lines::{Answer, Op, Request};
 use telemetry_backends::{Card, ProbeError, Reading};
 
-use super::schedule::Order;
-use super::supervisor::{ChildId, Supervisor};
-use crate::agent::cards::inventory::{Inventory, Policy};
-use crate::settings::{Gpus, Mode};
-use crate::state::{Change, State};
-use crate::testing::{RULE, at, reading};
+use super::{ChildId, ProbeCommand, ProbeEvent};
+use crate::testing::reading;
+
+/// Even a quick answer takes some time.
+const LATENCY: Duration = Duration::from_micros(100);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
@@ -21,6 +20,7 @@ pub enum Fault {
     Rubbish,
 }
 
+/// How one card behaves.
 pub struct Script {
     card: Card,
     pub reading: Reading,
@@ -29,8 +29,14 @@ pub struct Script {
     pub described: u32,
 }
 
-#[derive(Default)]
+impl Script {
+    fn bus(&self) -> u8 {
+        self.card.pci.unwrap().bus
+    }
+}
+
 struct Backend {
+    name: String,
     /// A card's key is its index, as in NVML.
     cards: Vec<Script>,
     fault: Option<Fault>,
@@ -45,56 +51,28 @@ struct Child {
     opened: BTreeSet<u8>,
 }
 
+#[derive(Default)]
 pub struct FakeBackends {
-    pub now: Duration,
-    pub inventory: Inventory,
-    pub state: State,
     pub spawns: u32,
     pub read_requests: u32,
+    /// A child that hangs is never reaped, as if it were stuck in the kernel.
     pub hung_children_linger: bool,
     pub unkillable: usize,
-    supervisor: Supervisor,
     backends: Vec<Backend>,
     children: BTreeMap<ChildId, Child>,
-}
-
-fn bus(script: &Script) -> u8 {
-    script.card.pci.unwrap().bus
+    /// Starts and deaths, each with its time.
+    notices: Vec<(Duration, ProbeEvent)>,
 }
 
 impl FakeBackends {
-    pub const HOST_MEMORY: u64 = 128 << 30;
-
-    pub fn new(backends: &[&str]) -> Self {
-        Self::with(backends, |_| ())
-    }
-
-    pub fn with(backends: &[&str], adjust: impl FnOnce(&mut Policy)) -> Self {
-        let mut policy = Policy {
-            backends: backends.iter().map(ToString::to_string).collect(),
-            gpus: Gpus::default(),
-            mode: Mode::PerHost,
-            busy: RULE,
-            host_memory_bytes: Self::HOST_MEMORY,
-            read_all: false,
-        };
-        adjust(&mut policy);
-        Self {
-            now: Duration::ZERO,
-            inventory: Inventory::new(policy, &State::default()),
-            state: State::default(),
-            spawns: 0,
-            read_requests: 0,
-            hung_children_linger: false,
-            unkillable: 0,
-            supervisor: Supervisor::new(backends.len(), at(3.0)),
-            backends: backends.iter().map(|_| Backend::default()).collect(),
-            children: BTreeMap::new(),
-        }
+    /// `names` is `telemetry.backends`.
+    pub fn new(names: &[impl ToString]) -> Self {
+        let backends = names.iter().map(|name| Backend { name: name.to_string(), cards: Vec::new(), fault: None });
+        Self { backends: backends.collect(), ..Self::default() }
     }
 
     fn backend(&mut self, name: &str) -> &mut Backend {
-        &mut self.backends[self.inventory.sources.iter().position(|source| source.name == name).unwrap()]
+        self.backends.iter_mut().find(|backend| backend.name == name).unwrap()
     }
 
     pub fn plug(&mut self, backend: &str, card: Card) {
@@ -103,111 +81,126 @@ impl FakeBackends {
         self.backend(backend).cards.push(script);
     }
 
-    pub fn unplug(&mut self, backend: &str, on_bus: u8) {
-        self.backend(backend).cards.retain(|script| bus(script) != on_bus);
+    pub fn unplug(&mut self, backend: &str, bus: u8) {
+        self.backend(backend).cards.retain(|script| script.bus() != bus);
     }
 
-    pub fn script(&mut self, backend: &str, on_bus: u8) -> &mut Script {
-        self.backend(backend).cards.iter_mut().find(|script| bus(script) == on_bus).unwrap()
+    pub fn script(&mut self, backend: &str, bus: u8) -> &mut Script {
+        self.backend(backend).cards.iter_mut().find(|script| script.bus() == bus).unwrap()
     }
 
     pub fn break_backend(&mut self, backend: &str, fault: Option<Fault>) {
         self.backend(backend).fault = fault;
     }
 
-    /// As a command and then the agent would.
-    pub fn store(&mut self, change: Change) {
-        self.state.apply(&Change::CardsSeen(self.inventory.take_newly_known()));
-        self.state.apply(&change);
-        self.inventory.recall(&self.state);
-    }
-
     pub fn children(&self) -> usize {
         self.children.len()
     }
 
-    pub fn is_held(&self, on_bus: u8) -> bool {
-        self.children.values().any(|child| child.opened.contains(&on_bus))
+    /// Whether a living child has opened the card.
+    pub fn is_held(&self, bus: u8) -> bool {
+        self.children.values().any(|child| child.opened.contains(&bus))
     }
 
-    pub fn run(&mut self, seconds: f64) {
-        self.run_until(self.now + at(seconds));
+    /// The agent has ended, and its children with it. The cards stay as they are.
+    pub fn kill_all(&mut self) {
+        self.children.clear();
+        self.notices.clear();
     }
 
-    pub fn run_until(&mut self, end: Duration) {
-        loop {
-            let speaker = self.children.keys().filter_map(|id| Some((self.answer_time(*id)?, *id))).min();
-            let next = speaker.map_or(Duration::MAX, |(time, _)| time).min(self.supervisor.deadline()).max(self.now);
-            self.now = next.min(end);
-            if next > end {
-                return;
+    pub fn execute(&mut self, now: Duration, command: ProbeCommand) {
+        match command {
+            ProbeCommand::Spawn { child, backend } => {
+                assert_eq!(self.backends[child.backend].name, backend);
+                self.spawns += 1;
+                self.children.insert(child, Child::default());
+                self.notices.push((now, ProbeEvent::Started { child, pid: 1000 + self.spawns }));
             }
-            if let Some((_, id)) = speaker.filter(|(time, _)| *time <= next) {
-                self.answer(id);
+            ProbeCommand::Ask { child, request } => self.ask(now, child, request),
+            ProbeCommand::Kill { child } => {
+                let killed = self.children.remove(&child).unwrap();
+                if killed.hung && self.hung_children_linger {
+                    self.unkillable += 1;
+                } else {
+                    self.notices.push((now, ProbeEvent::Reaped { child }));
+                }
             }
-            while let Some((id, what)) = self.supervisor.overdue(self.now) {
-                self.supervisor.fault(self.now, &mut self.inventory, id, &what);
+        }
+    }
+
+    pub fn next_event_time(&self) -> Option<Duration> {
+        let answers = self.children.keys().filter_map(|id| self.answer_time(*id));
+        answers.chain(self.notices.iter().map(|(time, _)| *time)).min()
+    }
+
+    pub fn events_due(&mut self, now: Duration) -> Vec<ProbeEvent> {
+        let mut events: Vec<_> = self.notices.drain(..).map(|(_, event)| event).collect();
+        let ids: Vec<_> = self.children.keys().copied().collect();
+        for id in ids {
+            while let Some(time) = self.answer_time(id).filter(|time| *time <= now) {
+                events.extend(self.answer(time, id));
             }
-            for (backend, order) in self.supervisor.orders(self.now, &mut self.inventory, |_| self.unkillable) {
-                self.obey(backend, order);
-            }
+        }
+        events
+    }
+
+    fn ask(&mut self, now: Duration, id: ChildId, request: Request) {
+        let child = self.children.get_mut(&id).unwrap();
+        assert!(child.owed.is_empty(), "a child has one request at a time");
+        child.since = now;
+        if request.op == Op::Read {
+            self.read_requests += 1;
+        }
+        if request.op == Op::List {
+            child.owed.push_back((Op::List, None));
+        }
+        for key in request.cards {
+            child.owed.push_back((request.op, Some(key)));
         }
     }
 
     fn answer_time(&self, id: ChildId) -> Option<Duration> {
         let child = self.children.get(&id).filter(|child| !child.hung)?;
-        let script =
-            child.owed.front()?.1.as_ref().and_then(|key| self.backends[id.0].cards.get(key.parse::<usize>().ok()?));
-        Some(child.since + script.map_or(Duration::ZERO, |script| script.delay) + Duration::from_micros(100))
+        let (_, key) = child.owed.front()?;
+        let script = key.as_ref().and_then(|key| self.backends[id.backend].cards.get(key.parse::<usize>().unwrap()));
+        Some(child.since + script.map_or(Duration::ZERO, |script| script.delay) + LATENCY)
     }
 
-    fn answer(&mut self, id: ChildId) {
-        let (backend, child) = (&mut self.backends[id.0], self.children.get_mut(&id).unwrap());
+    fn answer(&mut self, now: Duration, id: ChildId) -> Option<ProbeEvent> {
+        let backend = &mut self.backends[id.backend];
+        let child = self.children.get_mut(&id).unwrap();
         let (op, key) = child.owed.pop_front().unwrap();
-        child.since = self.now;
+        child.since = now;
         let keys = (0..backend.cards.len()).map(|index| index.to_string()).collect();
         let script = key.as_ref().and_then(|key| backend.cards.get_mut(key.parse::<usize>().unwrap()));
-        child.opened.extend(script.as_deref().map(bus));
-        let answer = match (backend.fault.or(script.as_ref().and_then(|script| script.fault)), op, script) {
-            (Some(Fault::Hang), ..) => return child.hung = true,
-            (Some(Fault::Crash), ..) => return self.supervisor.fault(self.now, &mut self.inventory, id, "crashed"),
-            (Some(Fault::Rubbish), ..) => None,
-            (None, Op::List, _) => Some(Answer::Listed(keys)),
-            (None, Op::Read, Some(script)) => Some(Answer::Read(script.reading.clone())),
-            (None, _, Some(script)) => {
-                script.described += 1;
-                Some(Answer::Described(script.card.clone()))
+        if let Some(script) = &script {
+            child.opened.insert(script.bus());
+        }
+        let lost = Answer::Error(ProbeError::lost("it fell off the bus"));
+        let answer = match backend.fault.or(script.as_ref().and_then(|script| script.fault)) {
+            Some(Fault::Hang) => {
+                child.hung = true;
+                return None;
             }
-            _ => Some(Answer::Error(ProbeError::lost("it fell off the bus"))),
+            Some(Fault::Crash) => {
+                child.owed.clear();
+                return Some(ProbeEvent::Ended { child: id, how: "crashed".into() });
+            }
+            Some(Fault::Rubbish) => return Some(ProbeEvent::Line { child: id, line: b"Traceback\n".into() }),
+            Some(Fault::Lost) => lost,
+            None if op == Op::List => Answer::Listed(keys),
+            None => script.map_or(lost, |script| healthy_answer(op, script)),
         };
         let mut line = Vec::new();
-        match answer {
-            Some(answer) => answer.encode(key, &mut line).unwrap(),
-            None => line.extend(b"Traceback\n"),
-        }
-        if let Err(what) = self.supervisor.line(self.now, &mut self.inventory, id, &line) {
-            self.supervisor.fault(self.now, &mut self.inventory, id, &what);
-        }
+        answer.encode(key, &mut line).unwrap();
+        Some(ProbeEvent::Line { child: id, line })
     }
+}
 
-    fn obey(&mut self, backend: usize, order: Order) {
-        match order {
-            Order::Spawn(worker) => {
-                self.spawns += 1;
-                self.children.insert((backend, worker), Child::default());
-            }
-            Order::Ask(worker, request) => {
-                let child = self.children.get_mut(&(backend, worker)).unwrap();
-                assert!(child.owed.is_empty(), "a child has one request at a time");
-                self.read_requests += u32::from(request.op == Op::Read);
-                child.since = self.now;
-                child.owed.extend(request.cards.into_iter().map(|key| (request.op, Some(key))));
-                child.owed.extend((request.op == Op::List).then_some((Op::List, None)));
-            }
-            Order::Kill(worker) => {
-                let child = self.children.remove(&(backend, worker)).unwrap();
-                self.unkillable += usize::from(child.hung && self.hung_children_linger);
-            }
-        }
+fn healthy_answer(op: Op, script: &mut Script) -> Answer {
+    if op == Op::Read {
+        return Answer::Read(script.reading.clone());
     }
+    script.described += 1;
+    Answer::Described(script.card.clone())
 }

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use telemetry_backends::lines::{Op, Request};
 
-use crate::clock::next_second;
+use super::prober::next_second;
+use crate::agent::cards::Interest;
 
 pub const LOAD_TIMEOUT: Duration = Duration::from_secs(60);
 const LIST_INTERVAL: Duration = Duration::from_secs(15);
@@ -35,12 +36,6 @@ pub enum Order {
     Spawn(WorkerId),
     Ask(WorkerId, Request),
     Kill(WorkerId),
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Interest {
-    pub describe: bool,
-    pub read: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -2,28 +2,29 @@
 
 use telemetry_backends::{Form, Reading};
 
-use super::fake_backends::{FakeBackends, Fault};
+use super::fake_backends::Fault;
+use super::harness::Harness;
 use crate::agent::cards::Verdict;
 use crate::settings::{Mode, Selector};
 use crate::state::Change;
 use crate::testing::{at, card, reading};
 
-fn nvml(cards: u8) -> FakeBackends {
-    let mut bench = FakeBackends::new(&["nvml"]);
+fn nvml(cards: u8) -> Harness {
+    let mut bench = Harness::new(&["nvml"]);
     (1..=cards).for_each(|bus| bench.plug("nvml", card(bus)));
     bench
 }
 
-fn lent(bench: &FakeBackends) -> Vec<&str> {
-    bench.inventory.cards.iter().filter(|(_, tracked)| tracked.is_lent()).map(|(id, _)| id.as_str()).collect()
+fn lent(bench: &Harness) -> Vec<&str> {
+    bench.inventory.cards.iter().filter(|(_, tracked)| tracked.is_lendable()).map(|(id, _)| id.as_str()).collect()
 }
 
-fn reader<'a>(bench: &'a FakeBackends, id: &str) -> &'a str {
+fn reader<'a>(bench: &'a Harness, id: &str) -> &'a str {
     &bench.inventory.sources[bench.inventory.cards[id].backend.unwrap()].name
 }
 
 /// Runs for `seconds`, and checks all along that these cards have a reading.
-fn run_keeping(bench: &mut FakeBackends, seconds: u32, buses: impl Iterator<Item = u8> + Clone) {
+fn run_keeping(bench: &mut Harness, seconds: u32, buses: impl Iterator<Item = u8> + Clone) {
     for _ in 0..seconds * 4 {
         bench.run(0.25);
         for bus in buses.clone() {
@@ -51,7 +52,7 @@ fn a_card_that_is_lost_hangs_or_crashes_is_blamed_alone_and_returns_by_itself() 
         bench.script("nvml", 1).fault = Some(fault);
         run_keeping(&mut bench, 5, 2..=4);
         let bad = &bench.inventory.cards["GPU-1"];
-        assert!(bad.is_lent() && bad.history.verdict(bench.now) == Verdict::LoadUnknown);
+        assert!(bad.is_lendable() && bad.history.verdict(bench.now) == Verdict::LoadUnknown);
         assert!(bad.problem.as_ref().unwrap().contains(words), "{:?}", bad.problem);
 
         run_keeping(&mut bench, 120, 2..=4);
@@ -129,7 +130,7 @@ fn a_driver_that_loads_late_or_is_upgraded_under_us_is_picked_up() {
 
 #[test]
 fn a_back_end_that_hangs_while_loading_holds_up_the_start_for_10_seconds_only() {
-    let mut bench = FakeBackends::new(&["nvml", "sysfs"]);
+    let mut bench = Harness::new(&["nvml", "sysfs"]);
     bench.break_backend("nvml", Some(Fault::Hang));
     bench.plug("sysfs", card(1));
     bench.run(9.5);
@@ -140,7 +141,7 @@ fn a_back_end_that_hangs_while_loading_holds_up_the_start_for_10_seconds_only() 
 
 #[test]
 fn a_card_moves_to_the_next_back_end_and_back_under_one_id() {
-    let mut bench = FakeBackends::new(&["nvml", "nvidia-smi"]);
+    let mut bench = Harness::new(&["nvml", "nvidia-smi"]);
     bench.plug("nvml", card(1));
     bench.plug("nvidia-smi", card(1));
     bench.run(40.5);
@@ -158,7 +159,7 @@ fn a_card_moves_to_the_next_back_end_and_back_under_one_id() {
 
 #[test]
 fn a_sleeping_card_is_described_once_and_never_again() {
-    let mut bench = FakeBackends::new(&["rocm-smi", "sysfs"]);
+    let mut bench = Harness::new(&["rocm-smi", "sysfs"]);
     let mut amd = card(1);
     amd.vendor = "amd".into();
     for backend in ["rocm-smi", "sysfs"] {
@@ -201,7 +202,7 @@ fn an_integrated_gpu_is_lent_alone_or_when_named_and_a_display_chip_never() {
         card
     };
     let lent_of = |forms: &[Form], include: &[&str]| {
-        let mut bench = FakeBackends::with(&["sysfs"], |policy| {
+        let mut bench = Harness::with(&["sysfs"], |policy| {
             policy.gpus.include = include.iter().map(|id| Selector::new(id)).collect()
         });
         (1..).zip(forms).for_each(|(bus, form)| bench.plug("sysfs", of_form(bus, *form)));
@@ -215,7 +216,7 @@ fn an_integrated_gpu_is_lent_alone_or_when_named_and_a_display_chip_never() {
 
 #[test]
 fn an_excluded_card_is_not_read() {
-    let mut bench = FakeBackends::with(&["nvml"], |policy| policy.gpus.exclude = vec![Selector::new("gpu-1")]);
+    let mut bench = Harness::with(&["nvml"], |policy| policy.gpus.exclude = vec![Selector::new("gpu-1")]);
     bench.plug("nvml", card(1));
     bench.run(60.0);
     assert_eq!((bench.read_requests, bench.children(), lent(&bench).len()), (0, 0, 0));
@@ -227,13 +228,13 @@ fn a_card_with_unified_memory_lends_the_hosts_ram() {
     (unified.memory_total_bytes, unified.shares_system_memory) = (None, true);
     bench.plug("nvml", unified);
     bench.run(1.0);
-    assert_eq!(bench.inventory.cards["GPU-1"].card.memory_total_bytes, Some(FakeBackends::HOST_MEMORY));
+    assert_eq!(bench.inventory.cards["GPU-1"].card.memory_total_bytes, Some(Harness::HOST_MEMORY));
 }
 
 #[test]
 fn a_card_whose_load_is_unsupported_is_left_out_only_where_it_would_idle_another() {
     for (mode, cards, expected) in [(Mode::PerHost, 2, 1), (Mode::PerHost, 1, 1), (Mode::PerCard, 2, 2)] {
-        let mut bench = FakeBackends::with(&["nvml"], |policy| policy.mode = mode);
+        let mut bench = Harness::with(&["nvml"], |policy| policy.mode = mode);
         (1..=cards).for_each(|bus| bench.plug("nvml", card(bus)));
         bench.script("nvml", 1).reading = Reading::default();
         bench.script("nvml", 1).reading.load_unsupported = true;
@@ -254,7 +255,7 @@ fn xids_add_up_and_impossible_values_are_unknown() {
 
 #[test]
 fn a_plugin_that_prints_rubbish_is_named_and_harms_only_its_own_cards() {
-    let mut bench = FakeBackends::new(&["mine", "nvml"]);
+    let mut bench = Harness::new(&["mine", "nvml"]);
     bench.plug("nvml", card(1));
     bench.break_backend("mine", Some(Fault::Rubbish));
     bench.run(0.5);
@@ -265,7 +266,7 @@ fn a_plugin_that_prints_rubbish_is_named_and_harms_only_its_own_cards() {
 
 #[test]
 fn rocm_smi_is_not_started_without_an_amd_card() {
-    let mut bench = FakeBackends::new(&["rocm-smi", "sysfs"]);
+    let mut bench = Harness::new(&["rocm-smi", "sysfs"]);
     bench.plug("sysfs", card(1));
     bench.run(120.0);
     assert_eq!((bench.spawns, bench.inventory.sources[0].dormant), (1, Some("sysfs shows no AMD card")));
@@ -277,10 +278,10 @@ fn a_card_whose_back_end_fails_is_not_said_to_be_gone() {
     bench.run(1.0);
     bench.break_backend("nvml", Some(Fault::Crash));
     bench.run(60.0);
-    assert_eq!(bench.inventory.cards["GPU-1"].why_not_lent(), Some("nvml crashed"));
+    assert_eq!(bench.inventory.cards["GPU-1"].why_not_lendable(), Some("nvml crashed"));
 
     bench.break_backend("nvml", None);
     bench.unplug("nvml", 1);
     bench.run(30.0);
-    assert!(bench.inventory.cards["GPU-1"].why_not_lent().unwrap().contains("gone for good"));
+    assert!(bench.inventory.cards["GPU-1"].why_not_lendable().unwrap().contains("gone for good"));
 }

@@ -62,12 +62,12 @@ impl Planner {
         let devices: HashMap<_, _> = ours.map(|device| (&device.owner, device)).collect();
         let mut names = self.names(&devices, state);
         let mut tokens = HashSet::new();
-        let uuids = inventory.uuids();
+        let uuids = inventory.hardware_uuids();
 
         let mut slots = Vec::new();
         for (owner, cards) in self.groups(inventory, &devices) {
             let device = devices.get(&owner).copied();
-            let lent: Vec<_> = cards.iter().filter(|(_, tracked)| tracked.is_lent()).collect();
+            let lent: Vec<_> = cards.iter().filter(|(_, tracked)| tracked.is_lendable()).collect();
             let ids: Vec<_> = lent.iter().map(|(id, _)| (*id).clone()).collect();
             let gpu = hello_gpu(&Vec::from_iter(lent.iter().map(|(_, tracked)| &tracked.card)));
             let mut accepts =
@@ -84,7 +84,7 @@ impl Planner {
                 }
                 (_, None, _) => wait(
                     SessionState::NoGpu,
-                    cards.first().and_then(|(_, t)| t.why_not_lent()).unwrap_or("its card isn't here"),
+                    cards.first().and_then(|(_, t)| t.why_not_lendable()).unwrap_or("its card isn't here"),
                 ),
                 (None, ..) => {
                     accepts = Some(Accepts::AnyCode);
@@ -168,12 +168,12 @@ impl<'a> Names<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::agent::probing::fake_backends::FakeBackends;
+    use crate::agent::probing::harness::Harness;
     use crate::state::Change;
     use crate::testing::{SERVER, card, device};
 
-    fn host(buses: &[u8]) -> FakeBackends {
-        let mut bench = FakeBackends::new(&["nvml"]);
+    fn host(buses: &[u8]) -> Harness {
+        let mut bench = Harness::new(&["nvml"]);
         buses.iter().for_each(|bus| bench.plug("nvml", card(*bus)));
         bench.run(1.0);
         bench
@@ -184,7 +184,7 @@ mod tests {
     }
 
     /// Each session's name, and its state or "lends".
-    fn plan(bench: &FakeBackends, mode: Mode) -> Vec<String> {
+    fn plan(bench: &Harness, mode: Mode) -> Vec<String> {
         let planner = Planner { server: SERVER.into(), mode, name: "rig".into() };
         let summary = |slot: Slot| match slot.want {
             Want::Lend(offer) => format!("{} lends {}", slot.name, offer.gpu.count),
@@ -195,7 +195,7 @@ mod tests {
 
     #[test]
     fn nothing_is_planned_before_the_cards_are_read() {
-        assert!(plan(&FakeBackends::new(&["nvml"]), Mode::PerHost).is_empty());
+        assert!(plan(&Harness::new(&["nvml"]), Mode::PerHost).is_empty());
     }
 
     #[test]

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use super::referee::{Broken, Connection, Referee, Verdict, require};
-use crate::agent::probing::fake_backends::{FakeBackends, Fault};
+use crate::agent::probing::fake_backends::Fault;
+use crate::agent::probing::harness::Harness;
 use crate::agent::sessions::plan::{Planner, Slot, TokenUse, Want};
 use crate::protocol::Token;
 use crate::protocol::close::{ABNORMAL, Fatal, TOO_BIG};
@@ -59,7 +60,7 @@ struct Link {
 
 pub struct World {
     pub referee: Referee,
-    bench: FakeBackends,
+    bench: Harness,
     planner: Planner,
     slots: Vec<Slot>,
     links: BTreeMap<Owner, Link>,
@@ -74,7 +75,7 @@ fn needs_a_token(slot: &Slot) -> bool {
 
 impl World {
     pub fn new(seed: u64, mode: Mode, plant: Option<Plant>) -> Self {
-        let mut bench = FakeBackends::with(&["nvml"], |policy| policy.mode = mode);
+        let mut bench = Harness::with(&["nvml"], |policy| policy.mode = mode);
         (1..=CARDS).for_each(|bus| bench.plug("nvml", card(bus)));
         let planner = Planner { server: SERVER.into(), mode, name: "rig".into() };
         let (links, stopped, random) = (BTreeMap::new(), HashMap::new(), fastrand::Rng::with_seed(seed));
