@@ -5,5 +5,5 @@ kubernetes_version=1.34.3
 kubernetes_tools=$tools/kubernetes-$kubernetes_version
 pause_image=$kubernetes_tools/pause.tar
 python_tools=$tools/python
-guest_root=$tools/bookworm
+guest_root=$tools/bookworm-slurm
 export PATH=$python_tools/bin:$kubernetes_tools/bin:$PATH
