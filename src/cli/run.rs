@@ -7,8 +7,14 @@ use crate::observe::logs;
 use crate::settings::LogLevel;
 
 pub async fn run(loaded: Loaded) -> Outcome {
+    let outcome = run_agent(loaded).await;
+    logs::flush(std::time::Duration::from_secs(1));
+    outcome
+}
+
+async fn run_agent(loaded: Loaded) -> Outcome {
     let stop = stop_signal()?;
-    logs::start(&loaded.config.log);
+    logs::start(&loaded.config.log)?;
     loaded.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let agent = match Agent::start(&loaded.config).await {
         Ok(agent) => agent,

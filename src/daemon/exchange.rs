@@ -1,22 +1,13 @@
 //! Sending one code, in the order that loses nothing.
 
-use std::time::Duration;
-
-use hyper::header::CONTENT_TYPE;
-use hyper::{Method, Request};
-use serde_json::json;
 use tokio::time::timeout;
 
-use crate::net::{Connector, NetError, request};
+use crate::net::{Connector, NetError, send_code};
 use crate::protocol::Token;
-use crate::protocol::messages::PAIR_PATH;
 use crate::protocol::pairing_reply::Outcome;
 use crate::protocol::session::CONNECT_DEADLINE;
 use crate::state::{Change, Device, Pairing, State};
 use crate::store::Folder;
-
-const MAX_REPLY_BYTES: usize = 64 << 10;
-const REPLY_DEADLINE: Duration = Duration::from_secs(20);
 
 /// One try of one code.
 pub struct Attempt {
@@ -45,23 +36,7 @@ impl Attempt {
         {
             return Outcome::failed(format!("no code was sent, as its token couldn't be stored: {error}"), false);
         }
-        let body = json!({"code": self.pairing.code, "name": self.pairing.name}).to_string();
-        let server = connector.server();
-        let head = Request::builder()
-            .method(Method::POST)
-            .uri(server.path(PAIR_PATH))
-            .header(CONTENT_TYPE, "application/json");
-        match timeout(REPLY_DEADLINE, request(stream, server.authority(), head, body, MAX_REPLY_BYTES)).await {
-            Ok(Ok(reply)) => {
-                let mut outcome = Outcome::of(&reply);
-                if let Outcome::Refused(text) | Outcome::Failed { cause: text, .. } = &mut outcome {
-                    self.pairing.code.hide_in(text);
-                }
-                outcome
-            }
-            Ok(Err(error)) => Outcome::failed(error, true),
-            Err(_) => Outcome::failed(format!("no reply came within {} s", REPLY_DEADLINE.as_secs()), true),
-        }
+        send_code(stream, connector.server(), &self.pairing.code, &self.pairing.name).await
     }
 
     pub fn device(&self, token: &Token, worker_id: &Option<String>) -> Device {

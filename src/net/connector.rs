@@ -1,5 +1,6 @@
 //! A stream to the server, through DNS, a proxy and TLS. Pairing and sessions share it.
 
+use std::cell::RefCell;
 use std::error::Error;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::pin::Pin;
@@ -15,10 +16,10 @@ use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
-use tokio_rustls::TlsConnector;
 use tower_service::Service;
 
 use super::error::{NetError, causes, chain};
+use super::tls::Trust;
 use crate::config::ConfigError;
 use crate::settings::{Config, Server};
 
@@ -34,7 +35,8 @@ pub type Stream = Box<dyn Io>;
 pub struct Connector {
     server: Server,
     proxy: Option<Intercept>,
-    tls: Option<TlsConnector>,
+    /// `None` for a server without TLS.
+    trust: Option<RefCell<Trust>>,
 }
 
 impl Connector {
@@ -47,8 +49,18 @@ impl Connector {
                 proxy.uri()
             )));
         }
-        let tls = server.is_secure().then(|| super::tls::connector(config.ca_file.as_deref())).transpose()?;
-        Ok(Self { server, proxy, tls })
+        let mut trust = None;
+        if server.is_secure() {
+            trust = Some(RefCell::new(Trust::load(config.ca_file.as_deref())?));
+        }
+        Ok(Self { server, proxy, trust })
+    }
+
+    /// Applies to the connections that are made from now on.
+    pub fn set_trust(&self, trust: Trust) {
+        if let Some(current) = &self.trust {
+            current.replace(trust);
+        }
     }
 
     pub fn server(&self) -> &Server {
@@ -100,7 +112,8 @@ impl Connector {
     }
 
     pub async fn secure(&self, tcp: TcpStream) -> Result<Stream, NetError> {
-        let Some(tls) = &self.tls else { return Ok(Box::new(tcp)) };
+        let Some(trust) = &self.trust else { return Ok(Box::new(tcp)) };
+        let tls = trust.borrow().connector();
         let host = self.server.host();
         let handshake = async {
             let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;

@@ -1,6 +1,7 @@
 //! Each way of failing to reach the server, with its remedy.
 
 use std::error::Error;
+use std::time::Duration;
 
 use hyper::StatusCode;
 use rustls::CertificateError;
@@ -19,8 +20,8 @@ pub enum NetError {
     Proxy { proxy: String, cause: String },
     #[error("TLS with {host} failed: {cause}; {remedy}")]
     Tls { host: String, cause: String, remedy: &'static str },
-    #[error("the WebSocket upgrade was answered with HTTP {0}; {remedy}", remedy = upgrade_remedy(*.0))]
-    Upgrade(StatusCode),
+    #[error("the WebSocket upgrade was answered with HTTP {status}; {remedy}", remedy = upgrade_remedy(*.status))]
+    Upgrade { status: StatusCode, retry_after: Option<Duration> },
     #[error("the HTTP exchange failed: {0}; check `server`, and any proxy on the way")]
     Http(String),
     #[error("the reply is over the limit of {} KiB; check `server`", .0 >> 10)]
@@ -30,6 +31,14 @@ pub enum NetError {
 }
 
 impl NetError {
+    /// The wait that the server asked for when it refused the upgrade. It can be any length, so cap it before use.
+    pub fn retry_after(&self) -> Option<Duration> {
+        match self {
+            Self::Upgrade { retry_after, .. } => *retry_after,
+            _ => None,
+        }
+    }
+
     pub(super) fn tls(host: &str, error: &std::io::Error) -> Self {
         use CertificateError as Bad;
         let remedy = match error.get_ref().and_then(|inner| inner.downcast_ref()) {

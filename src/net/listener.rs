@@ -14,7 +14,7 @@ use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use rustix::io::Errno;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener, UnixStream};
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{sleep, timeout};
 
@@ -39,15 +39,40 @@ pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(1024)
 }
 
+/// A TCP or Unix socket that clients connect to.
+pub trait Listener {
+    type Stream;
+
+    async fn next_client(&self) -> io::Result<Self::Stream>;
+}
+
+impl Listener for TcpListener {
+    type Stream = TcpStream;
+
+    async fn next_client(&self) -> io::Result<TcpStream> {
+        let (stream, _address) = self.accept().await?;
+        Ok(stream)
+    }
+}
+
+impl Listener for UnixListener {
+    type Stream = UnixStream;
+
+    async fn next_client(&self) -> io::Result<UnixStream> {
+        let (stream, _address) = self.accept().await?;
+        Ok(stream)
+    }
+}
+
 /// Past `max_clients` the oldest is dropped, so that stuck clients can't lock out a health check.
-pub async fn accept<F: Future<Output = ()> + 'static>(
-    listener: TcpListener,
+pub async fn accept<L: Listener, F: Future<Output = ()> + 'static>(
+    listener: L,
     max_clients: usize,
-    serve: impl Fn(TcpStream) -> F,
+    serve: impl Fn(L::Stream) -> F,
 ) {
     let mut clients: VecDeque<JoinHandle<_>> = VecDeque::new();
     loop {
-        let Ok((stream, _)) = listener.accept().await else {
+        let Ok(stream) = listener.next_client().await else {
             // Most likely out of descriptors, which trying again at once wouldn't mend.
             sleep(Duration::from_millis(100)).await;
             continue;

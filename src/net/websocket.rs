@@ -16,6 +16,7 @@ use super::error::{NetError, causes};
 use super::{AGENT, Stream};
 use crate::protocol::close::{self, Fatal};
 use crate::protocol::messages::{MAX_MESSAGE_BYTES, SESSION_PATH, ServerMessage};
+use crate::protocol::retry_after;
 use crate::settings::Server;
 
 const WRITE_DEADLINE: Duration = Duration::from_secs(10);
@@ -54,7 +55,9 @@ impl Socket {
         };
         match handshake.await {
             Ok((stream, _)) => Ok(Self(stream)),
-            Err(Error::Http(reply)) => Err(NetError::Upgrade(reply.status())),
+            Err(Error::Http(reply)) => {
+                Err(NetError::Upgrade { status: reply.status(), retry_after: retry_after(reply.headers()) })
+            }
             Err(error) => Err(NetError::Http(causes(&error))),
         }
     }
@@ -71,7 +74,8 @@ impl Socket {
             Some(Err(Error::Protocol(ProtocolError::ResetWithoutClosingHandshake))) => {
                 Incoming::Closed(close::ABNORMAL)
             }
-            Some(Err(Error::Protocol(_) | Error::Utf8(_))) => Incoming::Violation(close::PROTOCOL_ERROR),
+            Some(Err(Error::Utf8(_))) => Incoming::Violation(close::INVALID_DATA),
+            Some(Err(Error::Protocol(_))) => Incoming::Violation(close::PROTOCOL_ERROR),
             Some(Err(_)) | None => Incoming::Closed(close::ABNORMAL),
         }
     }

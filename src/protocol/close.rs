@@ -6,6 +6,8 @@ pub const PROTOCOL_ERROR: u16 = 1002;
 pub const NO_STATUS: u16 = 1005;
 /// Never on the wire: it stands for a connection that ended with no close frame.
 pub const ABNORMAL: u16 = 1006;
+/// A text message that is not UTF-8.
+pub const INVALID_DATA: u16 = 1007;
 pub const TOO_BIG: u16 = 1009;
 
 /// An ending that is never retried with the same token.

@@ -79,6 +79,7 @@ pub struct OwnerSettings {
     pub allocation: Option<f64>,
     pub lent_vram_mb: Option<f64>,
     pub paused: Option<bool>,
+    pub auto_yield: Option<bool>,
 }
 
 #[derive(Debug)]

@@ -5,8 +5,10 @@ pub mod close;
 mod code;
 pub mod messages;
 pub mod pairing_reply;
+mod retry_after;
 pub mod session;
 mod token;
 
 pub use code::{Code, CodeHash};
+pub use retry_after::retry_after;
 pub use token::Token;

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use hyper::header::{CONTENT_TYPE, DATE, RETRY_AFTER};
+use hyper::header::CONTENT_TYPE;
 use hyper::{Response, StatusCode};
 use serde_json::Value;
 
-use crate::protocol::Token;
+use crate::protocol::{Token, retry_after};
 use crate::text::printable;
 
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
@@ -57,20 +57,12 @@ impl Outcome {
         };
         Self::Failed {
             cause: format!("the reply was HTTP {status}, {:?}; {hint}", printable(&body)),
-            retry_after: header(RETRY_AFTER).and_then(|value| retry_after(value, header(DATE))),
+            retry_after: retry_after(reply.headers()).map(|wait| wait.min(LONGEST_RETRY_AFTER)),
             may_be_spent: status.is_server_error()
                 || status == StatusCode::REQUEST_TIMEOUT
                 || status.is_success() && !is_html,
         }
     }
-}
-
-/// A date counts from the server's own, as our clock may be wrong.
-fn retry_after(value: &str, server_date: Option<&str>) -> Option<Duration> {
-    let date = |text| httpdate::parse_http_date(text).ok();
-    let wait =
-        value.parse().ok().map(Duration::from_secs).or_else(|| date(value)?.duration_since(date(server_date?)?).ok());
-    wait.map(|wait| wait.min(LONGEST_RETRY_AFTER))
 }
 
 #[cfg(test)]

@@ -176,7 +176,7 @@ impl Driver {
             return None;
         };
         // After a violation the server's frames can't be read, so the code that ended it is ours.
-        let ours = matches!(code, close::TOO_BIG | close::PROTOCOL_ERROR).then_some(code);
+        let ours = matches!(code, close::TOO_BIG | close::INVALID_DATA | close::PROTOCOL_ERROR).then_some(code);
         let theirs = Box::pin(socket.close(code)).await;
         Some(self.closed(theirs.or(ours).unwrap_or(close::ABNORMAL)))
     }
