@@ -2,15 +2,19 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::Path;
+use std::time::Duration;
 
 use rustix::fs::OFlags;
+
+const PIPE_WAIT: Duration = Duration::from_secs(2);
 
 /// Reads at most `limit` bytes, and refuses a longer input.
 pub fn read_limited(input: impl Read, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    if input.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+    input.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
         return Err(io::Error::new(
             io::ErrorKind::FileTooLarge,
             format!("it is over the limit of {} KiB", limit >> 10),
@@ -30,8 +34,49 @@ pub fn open_plain_file(path: &Path, options: &mut OpenOptions, flags: OFlags) ->
     if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a plain file")) }
 }
 
+/// Reads a plain file, `/dev/null`, or a pipe that is being written, as from a shell's `<(command)`. Whatever is at
+/// `path`, it waits at most `PIPE_WAIT` for it.
 pub fn read_text_file(path: &Path, limit: u64) -> io::Result<String> {
-    read_text(File::open(path)?, limit)
+    if path == Path::new("/dev/null") {
+        return Ok(String::new());
+    }
+    let flags = OFlags::NONBLOCK | OFlags::NOCTTY;
+    let file = File::options().read(true).custom_flags(flags.bits() as i32).open(path)?;
+    let kind = file.metadata()?.file_type();
+    if kind.is_file() {
+        return read_text(file, limit);
+    }
+    if !kind.is_fifo() {
+        return Err(io::Error::other("it is not a plain file"));
+    }
+    let text = read_text(Pipe { file, waited: Duration::ZERO }, limit)?;
+    // A pipe can be read only once. Taking it for an empty file would make a reload drop every setting.
+    if text.is_empty() {
+        return Err(io::Error::other("it is a pipe with nothing in it"));
+    }
+    Ok(text)
+}
+
+/// A pipe in non-blocking mode, and how long we have waited for its writer.
+struct Pipe {
+    file: File,
+    waited: Duration,
+}
+
+impl Read for Pipe {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        const STEP: Duration = Duration::from_millis(10);
+        while self.waited < PIPE_WAIT {
+            match self.file.read(buffer) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                result => return result,
+            }
+            std::thread::sleep(STEP);
+            self.waited += STEP;
+        }
+        let cause = format!("it is a pipe whose writer didn't finish in {} s", PIPE_WAIT.as_secs());
+        Err(io::Error::new(io::ErrorKind::TimedOut, cause))
+    }
 }
 
 #[cfg(test)]

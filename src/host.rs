@@ -1,9 +1,14 @@
 //! Facts about this machine, and its limits.
 
+use std::path::Path;
+
+use jiff::tz::{TimeZone, TimeZoneDatabase};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sysinfo::{MemoryRefreshKind, System};
 
+use crate::files::read_text_file;
 use crate::protocol::messages::Host;
+use crate::settings::Config;
 
 pub fn name() -> String {
     System::host_name().unwrap_or_default()
@@ -29,18 +34,45 @@ pub fn describe() -> Host {
         other => other,
     };
     let os = format!("linux {} {architecture}", System::kernel_version().unwrap_or_else(|| "unknown".into()));
-    let from_variable = std::env::var("TZ").ok().and_then(|variable| iana_name(&variable));
-    let timezone = from_variable.or_else(|| iana_name(&iana_time_zone::get_timezone().ok()?));
-    Host { os, timezone: timezone.unwrap_or_else(|| "UTC".into()) }
+    Host { os, timezone: zone_name(std::env::var("TZ").ok().as_deref()) }
+}
+
+/// The IANA name of this host's time zone, which `hello` sends. `tz_variable` is the value of `TZ`.
+pub fn zone_name(tz_variable: Option<&str>) -> String {
+    let from_variable = tz_variable.and_then(iana_name);
+    let from_link = || iana_name(std::fs::read_link("/etc/localtime").ok()?.to_str()?);
+    let from_file = || iana_name(&read_text_file(Path::new("/etc/timezone"), 1024).ok()?);
+    from_variable.or_else(from_link).or_else(from_file).unwrap_or_else(|| "UTC".into())
+}
+
+/// The system's zone files come first, as they get updates. The built-in copy serves where there are none.
+pub fn find_zone(name: &str) -> Option<TimeZone> {
+    let zone = TimeZone::get(name).or_else(|_| TimeZoneDatabase::bundled().get(name)).ok()?;
+    if zone.is_unknown() { None } else { Some(zone) }
+}
+
+/// The zone in which a command reads and shows times: `lend.timezone`, or else the host's.
+pub fn local_zone(config: Option<&Config>) -> TimeZone {
+    if let Some(config) = config
+        && config.lend.timezone.is_some()
+    {
+        return config.lend.zone().clone();
+    }
+    // Unlike a name, this also follows a POSIX rule in `TZ` and a copied /etc/localtime, as `date` does.
+    if let Ok(zone) = TimeZone::try_system() {
+        return zone;
+    }
+    find_zone(&zone_name(std::env::var("TZ").ok().as_deref())).unwrap_or(TimeZone::UTC)
 }
 
 /// `TZ` may also be a path, or a POSIX rule such as `CET-1CEST,M3.5.0,M10.5.0/3`, which has no IANA name.
 fn iana_name(text: &str) -> Option<String> {
     let name = text.trim().trim_start_matches(':').rsplit("zoneinfo/").next()?;
+    let name = name.trim_start_matches("posix/");
     let plain = name.starts_with(|c: char| c.is_ascii_uppercase())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "/_+-".contains(c));
     let is_rule = !name.contains('/') && name.contains(|c: char| c.is_ascii_digit());
-    (plain && !is_rule).then(|| name.to_owned())
+    if plain && !is_rule { Some(name.to_owned()) } else { None }
 }
 
 #[cfg(test)]

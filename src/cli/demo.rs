@@ -49,7 +49,9 @@ pub async fn run(mut config: Config, arguments: Arguments) -> Outcome {
     let (listener, state) = (listener::bind(ANY_LOCAL_PORT)?, tempfile::tempdir()?);
     config.server = format!("http://{}", listener.local_addr()?).try_into().map_err(anyhow::Error::msg)?;
     config.pairing.codes = (0..cards).filter_map(|_| sandbox.borrow_mut().issue_code().parse().ok()).collect();
-    (config.pairing.codes_file, config.state_dir, config.metrics.listen) = (None, state.path().into(), ANY_LOCAL_PORT);
+    (config.pairing.codes_file, config.state_dir, config.metrics.listen) =
+        (None, state.path().into(), Some(ANY_LOCAL_PORT));
+    config.pairing.tokens_file = None;
     (config.name, config.on_fatal) = ("demo".into(), OnFatal::Hold);
     let agent = Agent::start(&config).await?;
 

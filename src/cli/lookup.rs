@@ -29,7 +29,10 @@ pub async fn running_agent(config: &Config) -> anyhow::Result<Option<Report>> {
             report(listen).await.map(Some).with_context(unreachable)
         }
         // Anyone may ask for the status, so it takes no sudo where the address is the configured one.
-        Err(error) => report(config.metrics.listen).await.map(Some).map_err(|_| error.into()),
+        Err(error) => match config.metrics.listen {
+            Some(listen) => report(listen).await.map(Some).map_err(|_| error.into()),
+            None => Err(error.into()),
+        },
     }
 }
 

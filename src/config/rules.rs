@@ -8,28 +8,54 @@ use telemetry_backends::Backend;
 use crate::settings::{Config, Telemetry};
 
 const MAX_NAME_CHARS: usize = 253;
+const DAY: Duration = Duration::from_secs(24 * 3600);
 
-/// The first key that is wrong, and how.
-pub fn check(config: &Config) -> Result<(), (&'static str, String)> {
+/// A key, and what is wrong with its value.
+pub type Problem = (&'static str, String);
+
+pub fn check(config: &Config) -> Result<(), Problem> {
     if !(config.server.is_secure() || config.server.is_loopback() || config.allow_insecure) {
         return Err(("server", "http:// sends tokens in the clear, so off loopback it needs allow_insecure".into()));
     }
     check_name(&config.name).map_err(|problem| ("name", problem))?;
-    let seconds = Duration::from_secs;
-    let in_range = [
-        ("busy.util_percent", (1.0..=100.0).contains(&config.busy.util_percent)),
-        ("busy.window", (seconds(1)..=seconds(600)).contains(&config.busy.window)),
-        ("busy.leave_after", config.busy.leave_after <= seconds(24 * 3600)),
-        ("telemetry.timeout", (Duration::from_millis(100)..=seconds(60)).contains(&config.telemetry.timeout)),
-    ];
-    if let Some((path, _)) = in_range.into_iter().find(|(_, in_range)| !in_range) {
-        return Err((path, "out of range".into()));
-    }
-    if config.state_dir.as_os_str().is_empty() {
-        return Err(("state_dir", "it is empty".into()));
+    check_times(config)?;
+    check_paths(config)?;
+    if config.lend.check.first().is_some_and(|program| program.trim().is_empty()) {
+        return Err(("lend.check", "its program is empty".into()));
     }
     check_plugins(&config.telemetry).map_err(|problem| ("telemetry.plugins", problem))?;
     check_backends(&config.telemetry).map_err(|problem| ("telemetry.backends", problem))
+}
+
+fn check_times(config: &Config) -> Result<(), Problem> {
+    let second = Duration::from_secs(1);
+    let limits = [
+        ("telemetry.timeout", config.telemetry.timeout, second / 10..=second * 60),
+        ("busy.window", config.busy.window, second..=second * 600),
+        ("busy.leave_after", config.busy.leave_after, Duration::ZERO..=DAY),
+        ("lend.check_every", config.lend.check_every, second..=DAY),
+        ("lend.return_after", config.lend.return_after, Duration::ZERO..=DAY),
+    ];
+    for (key, time, allowed) in limits {
+        if !allowed.contains(&time) {
+            return Err((key, format!("{} is out of range", humantime::format_duration(time))));
+        }
+    }
+    Ok(())
+}
+
+fn check_paths(config: &Config) -> Result<(), Problem> {
+    let paths = [
+        ("state_dir", Some(&config.state_dir)),
+        ("pairing.tokens_file", config.pairing.tokens_file.as_ref()),
+        ("kubernetes.socket", config.kubernetes.socket.as_ref()),
+    ];
+    for (key, path) in paths {
+        if path.is_some_and(|path| path.as_os_str().is_empty()) {
+            return Err((key, "it is empty".into()));
+        }
+    }
+    Ok(())
 }
 
 pub fn check_name(name: &str) -> Result<String, String> {
@@ -46,7 +72,8 @@ fn check_plugins(telemetry: &Telemetry) -> Result<(), String> {
     let mut names = HashSet::new();
     for plugin in &telemetry.plugins {
         check_name(&plugin.name)?;
-        if Backend::named(&plugin.name).is_some() || !names.insert(&plugin.name) {
+        let is_repeated = !names.insert(&plugin.name);
+        if is_repeated || Backend::named(&plugin.name).is_some() {
             return Err(format!("the name {:?} is taken", plugin.name));
         }
         if plugin.command.is_empty() {
@@ -57,19 +84,31 @@ fn check_plugins(telemetry: &Telemetry) -> Result<(), String> {
 }
 
 fn check_backends(telemetry: &Telemetry) -> Result<(), String> {
+    if telemetry.backends.is_empty() {
+        return Err("it is empty".into());
+    }
+    let plugins: HashSet<_> = telemetry.plugins.iter().map(|plugin| &plugin.name).collect();
     let mut names = HashSet::new();
     for name in &telemetry.backends {
-        if Backend::named(name).is_none() && !telemetry.plugins.iter().any(|plugin| plugin.name == *name) {
-            return Err(format!("{name:?} is neither a back end nor a plugin"));
+        if Backend::named(name).is_none() && !plugins.contains(name) {
+            return Err(format!("{name:?} is neither a backend nor a plugin"));
         }
-        if !names.insert(name) {
+        let is_repeated = !names.insert(name);
+        if is_repeated {
             return Err(format!("{name:?} is listed twice"));
         }
     }
-    if names.is_empty() { Err("it is empty".into()) } else { Ok(()) }
+    Ok(())
 }
 
-pub fn warnings(config: &Config) -> impl Iterator<Item = String> {
-    let unlisted = config.telemetry.plugins.iter().filter(|plugin| !config.telemetry.backends.contains(&plugin.name));
-    unlisted.map(|plugin| format!("the plugin {:?} is not used; list it in telemetry.backends", plugin.name))
+/// What is allowed, but probably not meant.
+pub fn warnings(config: &Config) -> Vec<String> {
+    let listed: HashSet<_> = config.telemetry.backends.iter().collect();
+    let mut warnings = Vec::new();
+    for plugin in &config.telemetry.plugins {
+        if !listed.contains(&plugin.name) {
+            warnings.push(format!("the plugin {:?} is not used; list it in telemetry.backends", plugin.name));
+        }
+    }
+    warnings
 }

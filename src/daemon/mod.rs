@@ -55,9 +55,9 @@ impl Agent {
         let lock =
             RunLock::take(&folder).context("only one `run` can use a state folder, as two would evict each other")?;
         let keeper = Keeper::open(folder.clone())?;
-        let listener = listener::bind(config.metrics.listen).map_err(|error| {
-            anyhow::anyhow!("cannot listen on {}: {error}; change metrics.listen", config.metrics.listen)
-        })?;
+        let address = config.metrics.listen.context("this version needs an address in metrics.listen")?;
+        let listener = listener::bind(address)
+            .map_err(|error| anyhow::anyhow!("cannot listen on {address}: {error}; change metrics.listen"))?;
         let listen = listener.local_addr()?;
         let running =
             RunningAgent { pid: std::process::id(), server: config.server.to_string(), mode: config.mode, listen };

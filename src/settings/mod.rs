@@ -1,5 +1,9 @@
 //! The settings as plain data. `config` loads them.
 
+mod duration;
+mod memory;
+mod reload;
+mod schedule;
 mod selector;
 mod server;
 
@@ -8,14 +12,18 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use jiff::tz::TimeZone;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
+pub use self::duration::parse_duration;
+pub use self::memory::MemoryLimit;
+pub use self::schedule::Schedule;
 pub use self::selector::Selector;
 pub use self::server::Server;
 use crate::protocol::Code;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
     pub server: Server,
@@ -29,6 +37,9 @@ pub struct Config {
     pub gpus: Gpus,
     pub telemetry: Telemetry,
     pub busy: Busy,
+    pub lend: Lend,
+    #[serde(default)]
+    pub kubernetes: Kubernetes,
     pub metrics: Metrics,
     pub log: Log,
 }
@@ -56,21 +67,22 @@ pub enum OnFatal {
     Hold,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Pairing {
     pub codes: Vec<Code>,
     pub codes_file: Option<PathBuf>,
+    pub tokens_file: Option<PathBuf>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Gpus {
     pub include: Vec<Selector>,
     pub exclude: Vec<Selector>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Telemetry {
     pub backends: Vec<String>,
@@ -83,7 +95,7 @@ pub struct Telemetry {
     pub plugins: Vec<Plugin>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Plugin {
     pub name: String,
@@ -92,7 +104,7 @@ pub struct Plugin {
     pub env: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Busy {
     pub util_percent: f64,
@@ -100,15 +112,54 @@ pub struct Busy {
     pub window: Duration,
     #[serde(deserialize_with = "duration")]
     pub leave_after: Duration,
+    pub memory_used: MemoryLimit,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+/// The owner's rules for when a card is withheld.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Lend {
+    /// `None` lends at all times.
+    pub schedule: Option<Schedule>,
+    /// The zone's name as it was set. Use `zone()` to tell the time.
+    pub timezone: Option<String>,
+    pub max_temperature: Option<f64>,
+    pub on_battery: bool,
+    pub when_faulty: bool,
+    /// A program and its arguments. Empty means that there is no check.
+    pub check: Vec<String>,
+    #[serde(deserialize_with = "duration")]
+    pub check_every: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub return_after: Duration,
+    /// Looking a zone up reads files, so `config::load` does it once.
+    #[serde(skip, default = "utc")]
+    pub resolved_zone: TimeZone,
+}
+
+impl Lend {
+    /// The schedule's zone: `timezone`, or else the host's. It is UTC if neither a schedule nor a zone is set.
+    pub fn zone(&self) -> &TimeZone {
+        &self.resolved_zone
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Kubernetes {
+    /// Where the agent listens for news of the cards that pods have been given.
+    pub socket: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Metrics {
-    pub listen: SocketAddr,
+    /// `None` opens no port.
+    #[serde(deserialize_with = "address_or_off")]
+    pub listen: Option<SocketAddr>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Log {
     pub level: LogLevel,
@@ -135,5 +186,18 @@ pub enum LogFormat {
 }
 
 fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
-    humantime::parse_duration(&String::deserialize(input)?).map_err(D::Error::custom)
+    parse_duration(&String::deserialize(input)?).map_err(D::Error::custom)
+}
+
+fn address_or_off<'de, D: Deserializer<'de>>(input: D) -> Result<Option<SocketAddr>, D::Error> {
+    let text = String::deserialize(input)?;
+    if text == "off" {
+        return Ok(None);
+    }
+    let address = text.parse().map_err(|_| D::Error::custom(format!("{text:?} is not an IP address with a port")))?;
+    Ok(Some(address))
+}
+
+fn utc() -> TimeZone {
+    TimeZone::UTC
 }

@@ -1,36 +1,84 @@
-//! The fleet's sheet of codes, as people and spreadsheets save it.
+//! Reads the fleet's sheet of codes: `name,code`, or a code alone.
 
-use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
-use rustix::fs::OFlags;
-
-use crate::files::{open_plain_file, read_text};
+use super::rows::{self, HEADER_WITHIN, LineNumbers, Row};
 use crate::protocol::Code;
 
-const MAX_FILE_BYTES: u64 = 32 << 20;
-const MAX_ROWS: usize = 250_000;
-const MAX_LINE_BYTES: usize = 4096;
-const MAX_LINES_NAMED: usize = 20;
-const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
-/// A title sits within this many lines above its header.
-const HEADER_WITHIN: usize = 20;
 const CODE_HEADINGS: &[&str] = &["code", "codes", "paircode", "pairingcode", "pairingcodes", "meriscode"];
-const NAME_HEADINGS: &[&str] = &["name", "host", "rig", "node", "machine", "device", "server", "worker", "computer"];
 
 /// What a sheet holds for one host.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sheet {
     /// On lines that name this host.
     pub own: Vec<Code>,
     /// On lines that name none.
     pub unnamed: Vec<Code>,
     pub for_other_hosts: usize,
-    /// The first few lines that weren't understood, by number, and how many there were.
-    pub skipped_lines: Vec<usize>,
-    pub skipped: usize,
+    /// The lines that weren't understood.
+    pub skipped: LineNumbers,
+}
+
+impl Sheet {
+    pub fn read(path: &Path, host: &str) -> io::Result<Self> {
+        Self::parse(&rows::read_file(path)?, host)
+    }
+
+    pub fn parse(text: &str, host: &str) -> io::Result<Self> {
+        let host = host.to_lowercase();
+        // A name such as `rack-0001` has the shape of a code, and must not be sent as one.
+        let host_as_code = Code::shaped(&host);
+        let mut sheet = Self::default();
+        for (line, entry) in entries(text)? {
+            match entry {
+                Entry::Named { name, code } if name.to_lowercase() == host => sheet.own.push(code),
+                Entry::Named { .. } => sheet.for_other_hosts += 1,
+                Entry::Unnamed(code) if Some(&code) != host_as_code.as_ref() => sheet.unnamed.push(code),
+                Entry::Unnamed(_) | Entry::NotUnderstood { .. } => sheet.skipped.push(line),
+            }
+        }
+        Ok(sheet)
+    }
+
+    pub fn note(&self) -> Option<String> {
+        if self.skipped.is_empty() {
+            return None;
+        }
+        Some(format!("skipped {}: write XXXX-XXXX, alone or after a host's name and a comma", self.skipped))
+    }
+}
+
+/// One line of the sheet.
+#[derive(Debug, PartialEq)]
+pub enum Entry {
+    Named {
+        name: String,
+        code: Code,
+    },
+    Unnamed(Code),
+    NotUnderstood {
+        /// What stands in the place of the name. It may be anything, so it is never shown.
+        name: String,
+    },
+}
+
+/// Each line's number and its entry. Titles and headers are left out.
+pub fn entries(text: &str) -> io::Result<impl Iterator<Item = (usize, Entry)>> {
+    let first_header = rows::rows(text)?.take(HEADER_WITHIN).find(|row| Columns::of_header(row).is_some());
+    let first_header_line = first_header.map_or(0, |row| row.line);
+    let mut columns = None;
+    Ok(rows::rows(text)?.filter_map(move |row| {
+        // Sheets that were joined with `cat` each bring their own header.
+        if let Some(header) = Columns::of_header(&row) {
+            columns = Some(header);
+            return None;
+        }
+        let entry = by_columns(&row, columns).unwrap_or_else(|| by_shape(&row));
+        // A title may happen to be shaped like a code.
+        let is_title = row.line < first_header_line && !matches!(entry, Entry::Named { .. });
+        if is_title { None } else { Some((row.line, entry)) }
+    }))
 }
 
 #[derive(Clone, Copy)]
@@ -39,127 +87,46 @@ struct Columns {
     code: usize,
 }
 
-impl Sheet {
-    pub fn read(path: &Path, host: &str) -> io::Result<Self> {
-        let file = open_plain_file(path, File::options().read(true), OFlags::empty())?;
-        Self::parse(&read_text(file, MAX_FILE_BYTES)?, host)
-    }
-
-    pub fn parse(text: &str, host: &str) -> io::Result<Self> {
-        let (host, mut splitter, mut sheet) = (host.to_lowercase(), Splitter::new(), Self::default());
-        // A lone CR ends a line too, as Excel for Mac writes them.
-        let lines = || (1..).zip(text.lines().flat_map(|line| line.split('\r'))).filter(|(_, line)| !is_blank(line));
-        let header =
-            lines().take(HEADER_WITHIN).find_map(|(number, line)| Some((number, columns(&splitter.cells(line))?)));
-        for (row, (number, line)) in lines().enumerate() {
-            if row == MAX_ROWS {
-                return Err(io::Error::other(format!("it is over the limit of {MAX_ROWS} rows")));
-            }
-            let cells = splitter.cells(line);
-            if columns(&cells).is_some() {
-                continue;
-            }
-            let above_header = header.is_some_and(|(header, _)| number < header);
-            let by_header = header.filter(|_| !above_header).and_then(|(_, columns)| by_columns(&cells, columns));
-            match by_header.unwrap_or_else(|| by_shape(&cells)) {
-                // Above a header is the title, which may happen to be shaped like a code.
-                None | Some(("", _)) if above_header => {}
-                Some(("", code)) if Code::shaped(&host).as_ref() != Some(&code) => sheet.unnamed.push(code),
-                Some((name, code)) if name.to_lowercase() == host => sheet.own.push(code),
-                Some((name, _)) if !name.is_empty() => sheet.for_other_hosts += 1,
-                _ => {
-                    sheet.skipped += 1;
-                    sheet.skipped_lines.extend((sheet.skipped <= MAX_LINES_NAMED).then_some(number));
-                }
-            }
+impl Columns {
+    fn of_header(row: &Row) -> Option<Self> {
+        let headings = row.headings();
+        let code = headings.iter().position(|heading| CODE_HEADINGS.contains(&heading.as_str()))?;
+        // A host may be called "code".
+        if row.cells[code + 1..].iter().any(|cell| Code::shaped(cell).is_some()) {
+            return None;
         }
-        Ok(sheet)
-    }
-
-    /// Names lines by number only, as a line may hold a code.
-    pub fn note(&self) -> Option<String> {
-        let numbers: Vec<_> = self.skipped_lines.iter().map(usize::to_string).collect();
-        let more = match self.skipped - numbers.len() {
-            0 => String::new(),
-            more => format!(" and {more} more"),
-        };
-        let lines = if self.skipped == 1 { "line" } else { "lines" };
-        (self.skipped > 0).then(|| {
-            format!(
-                "skipped {lines} {}{more}: write XXXX-XXXX, alone or after a host's name and a comma",
-                numbers.join(", ")
-            )
-        })
+        let by_heading = headings.iter().position(|heading| rows::is_name_heading(heading));
+        let before_the_codes = headings[..code].iter().rposition(|heading| !heading.is_empty());
+        Some(Self { name: by_heading.or(before_the_codes), code })
     }
 }
 
-fn is_blank(line: &str) -> bool {
-    let filler =
-        |c: char| c.is_whitespace() || c == '"' || u8::try_from(c).is_ok_and(|byte| SEPARATORS.contains(&byte));
-    let content = line.trim_start_matches(filler);
-    content.is_empty() || content.starts_with('#') || content.starts_with("sep=")
+/// `None` where no header settles it: there is no column of names, or the row is too short.
+fn by_columns(row: &Row, columns: Option<Columns>) -> Option<Entry> {
+    let columns = columns?;
+    let name = row.cells.get(columns.name?)?;
+    let code = row.cells.get(columns.code)?;
+    Some(entry(name, code))
 }
 
-/// Where this row, if it is a header, says the names and codes are.
-fn columns(cells: &[String]) -> Option<Columns> {
-    let words: Vec<_> = cells.iter().map(|cell| cell.to_lowercase().replace([' ', '-', '_'], "")).collect();
-    let code = words.iter().position(|word| CODE_HEADINGS.contains(&word.as_str()))?;
-    // A host may be called "code".
-    if cells.iter().enumerate().any(|(column, cell)| column > code && Code::shaped(cell).is_some()) {
-        return None;
-    }
-    let names = |word: &String| word == "name" || NAME_HEADINGS.contains(&word.trim_end_matches("name"));
-    let before_the_codes = || words[..code].iter().rposition(|word| !word.is_empty());
-    Some(Columns { name: words.iter().position(names).or_else(before_the_codes), code })
-}
-
-type Row<'a> = Option<(&'a str, Code)>;
-
-/// `None` where the header doesn't settle it: it has no column of names, or the row is a lone cell.
-fn by_columns(cells: &[String], columns: Columns) -> Option<Row<'_>> {
-    let (name, code) = (cells.get(columns.name?)?, cells.get(columns.code)?);
-    Some(Code::shaped(code).map(|code| (name.as_str(), code)))
-}
-
-/// A name may be shaped like a code (`rack-0001`), so the second cell is tried first. A code that is followed by
+/// A name may be shaped like a code (`rack-0001`), so of two cells the second is the code. A code that is followed by
 /// text may be another host's with the columns swapped, so it is not taken.
-fn by_shape(cells: &[String]) -> Row<'_> {
-    let mut filled = cells.iter().filter(|cell| !cell.is_empty());
-    match (filled.next()?, filled.next()) {
-        (name, Some(code)) => Some((name, Code::shaped(code)?)),
-        (code, None) => Some(("", Code::shaped(code)?)),
+fn by_shape(row: &Row) -> Entry {
+    let filled: Vec<_> = row.cells.iter().filter(|cell| !cell.is_empty()).collect();
+    match filled[..] {
+        [] => entry("", ""),
+        [only] if Code::shaped(only).is_some() => entry("", only),
+        [only] => entry(only, ""),
+        [name, code, ..] => entry(name, code),
     }
 }
 
-/// Splits each line by itself, so that a stray quote or a change of separator costs one line and not the rest.
-struct Splitter([Reader; SEPARATORS.len()]);
-
-impl Splitter {
-    fn new() -> Self {
-        Self(SEPARATORS.map(|separator| ReaderBuilder::new().delimiter(separator).build()))
-    }
-
-    fn cells(&mut self, line: &str) -> Vec<String> {
-        if line.len() > MAX_LINE_BYTES {
-            return Vec::new();
-        }
-        let mut unquoted = line.split('"').step_by(2).flat_map(str::bytes);
-        let reader = &mut self.0[unquoted.find_map(|byte| SEPARATORS.iter().position(|s| *s == byte)).unwrap_or(0)];
-        reader.reset();
-        let (mut rest, mut cells, mut cell, mut length) = (line.as_bytes(), Vec::new(), vec![0; line.len() + 1], 0);
-        loop {
-            let (result, read, written) = reader.read_field(rest, &mut cell[length..]);
-            (rest, length) = (&rest[read..], length + written);
-            match result {
-                ReadFieldResult::InputEmpty => {}
-                ReadFieldResult::Field { .. } => {
-                    let text = String::from_utf8_lossy(&cell[..std::mem::take(&mut length)]);
-                    let padding = |c: char| c.is_whitespace() || matches!(c, '"' | '\'' | '\u{feff}' | '\u{200b}');
-                    cells.push(text.trim_matches(padding).to_owned());
-                }
-                ReadFieldResult::End | ReadFieldResult::OutputFull => return cells,
-            }
-        }
+fn entry(name: &str, code: &str) -> Entry {
+    let name = name.to_owned();
+    match Code::shaped(code) {
+        Some(code) if name.is_empty() => Entry::Unnamed(code),
+        Some(code) => Entry::Named { name, code },
+        None => Entry::NotUnderstood { name },
     }
 }
 

@@ -1,0 +1,64 @@
+//! What the settings depend on besides the file, and where the file and the state folder are by default.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+const SYSTEM_FILE: &str = "/etc/meris-agent/agent.toml";
+const SYSTEM_STATE_DIR: &str = "/var/lib/meris-agent";
+
+#[derive(Clone, Default)]
+pub struct Inputs {
+    pub file: Option<PathBuf>,
+    pub variables: BTreeMap<String, String>,
+    /// The flag as typed, the key that it sets, and the value.
+    pub flags: Vec<(&'static str, String, String)>,
+    pub host_name: String,
+    pub is_root: bool,
+}
+
+impl Inputs {
+    /// An empty variable counts as unset.
+    pub(super) fn variable(&self, name: &str) -> Option<&str> {
+        self.variables.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+    }
+
+    pub(super) fn config_file(&self) -> Option<PathBuf> {
+        if let Some(file) = &self.file {
+            return Some(file.clone());
+        }
+        if let Some(file) = self.variable("MERIS_CONFIG") {
+            return Some(file.into());
+        }
+        if let Some(folder) = self.xdg_folder("XDG_CONFIG_HOME", ".config") {
+            let users_file = folder.join("agent.toml");
+            if users_file.exists() {
+                return Some(users_file);
+            }
+        }
+        // A system file that we may not look at is an error to report: skipping it would fall back to other settings.
+        let may_exist = Path::new(SYSTEM_FILE).try_exists().unwrap_or(true);
+        if may_exist { Some(SYSTEM_FILE.into()) } else { None }
+    }
+
+    pub(super) fn default_state_dir(&self) -> String {
+        if let Some(folders) = self.variable("STATE_DIRECTORY") {
+            return folders.split(':').next().unwrap_or(folders).to_owned();
+        }
+        let system_folder = Path::new(SYSTEM_STATE_DIR);
+        if self.is_root || system_folder.is_symlink() || system_folder.exists() {
+            return SYSTEM_STATE_DIR.to_owned();
+        }
+        match self.xdg_folder("XDG_STATE_HOME", ".local/state") {
+            Some(folder) => folder.display().to_string(),
+            None => SYSTEM_STATE_DIR.to_owned(),
+        }
+    }
+
+    fn xdg_folder(&self, variable: &str, under_home: &str) -> Option<PathBuf> {
+        let base = match self.variable(variable) {
+            Some(folder) => PathBuf::from(folder),
+            None => Path::new(self.variable("HOME")?).join(under_home),
+        };
+        Some(base.join("meris-agent"))
+    }
+}

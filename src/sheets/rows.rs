@@ -1,0 +1,159 @@
+//! Splits a sheet into rows and cells, whatever saved it.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
+use rustix::fs::OFlags;
+
+use crate::files::{open_plain_file, read_text};
+
+const MAX_FILE_BYTES: u64 = 32 << 20;
+const MAX_ROWS: usize = 250_000;
+const MAX_LINE_BYTES: usize = 4096;
+const MAX_LINES_NAMED: usize = 20;
+const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
+const NAME_HEADINGS: &[&str] = &["name", "host", "rig", "node", "machine", "device", "server", "worker", "computer"];
+/// A header is among this many rows at the top. What is above it is a title.
+pub const HEADER_WITHIN: usize = 20;
+
+pub fn read_file(path: &Path) -> io::Result<String> {
+    let file = open_plain_file(path, File::options().read(true), OFlags::empty())?;
+    read_text(file, MAX_FILE_BYTES)
+}
+
+pub struct Row {
+    /// Counted from 1, as an editor does.
+    pub line: usize,
+    pub cells: Vec<String>,
+}
+
+impl Row {
+    /// Empty where the row is shorter.
+    pub fn cell(&self, column: usize) -> &str {
+        self.cells.get(column).map_or("", String::as_str)
+    }
+
+    /// The cells as they are compared with headings: `Pair-Code` is `paircode`.
+    pub fn headings(&self) -> Vec<String> {
+        self.cells.iter().map(|cell| cell.to_lowercase().replace([' ', '-', '_'], "")).collect()
+    }
+}
+
+pub fn is_name_heading(heading: &str) -> bool {
+    heading == "name" || NAME_HEADINGS.contains(&heading.trim_end_matches("name"))
+}
+
+/// A lone CR ends a line too, as Excel for Mac writes them.
+pub fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().flat_map(|line| line.split('\r'))
+}
+
+/// Every row but blank ones and comments. They are split one at a time, so a large sheet takes little memory.
+pub fn rows(text: &str) -> io::Result<impl Iterator<Item = Row>> {
+    if lines(text).filter(|line| !is_blank(line)).count() > MAX_ROWS {
+        return Err(io::Error::other(format!("it is over the limit of {MAX_ROWS} rows")));
+    }
+    let mut splitter = Splitter::new();
+    let filled = (1..).zip(lines(text)).filter(|(_, text)| !is_blank(text));
+    Ok(filled.map(move |(line, text)| Row { line, cells: splitter.cells(text) }))
+}
+
+fn is_blank(line: &str) -> bool {
+    let is_separator = |c: char| u8::try_from(c).is_ok_and(|byte| SEPARATORS.contains(&byte));
+    let content = line.trim_start_matches(|c: char| c.is_whitespace() || c == '"' || is_separator(c));
+    content.is_empty() || content.starts_with('#') || content.starts_with("sep=")
+}
+
+/// The first of the separators that is outside quotes, or else a comma.
+pub fn separator_of(line: &str) -> u8 {
+    let mut unquoted = line.split('"').step_by(2).flat_map(str::bytes);
+    unquoted.find(|byte| SEPARATORS.contains(byte)).unwrap_or(b',')
+}
+
+/// Splits each line by itself, so that a stray quote or a change of separator costs one line and not the rest.
+struct Splitter {
+    /// One for each of `SEPARATORS`, since a reader is slow to build.
+    readers: [Reader; SEPARATORS.len()],
+}
+
+impl Splitter {
+    fn new() -> Self {
+        Self { readers: SEPARATORS.map(|separator| ReaderBuilder::new().delimiter(separator).build()) }
+    }
+
+    fn cells(&mut self, line: &str) -> Vec<String> {
+        if line.len() > MAX_LINE_BYTES {
+            return Vec::new();
+        }
+        let separator = separator_of(line);
+        let reader = &mut self.readers[SEPARATORS.iter().position(|known| *known == separator).unwrap_or(0)];
+        reader.reset();
+
+        let mut cells = Vec::new();
+        let mut rest = line.as_bytes();
+        let mut cell = vec![0; line.len() + 1];
+        let mut length = 0;
+        loop {
+            let (result, read, written) = reader.read_field(rest, &mut cell[length..]);
+            rest = &rest[read..];
+            length += written;
+            match result {
+                ReadFieldResult::InputEmpty => {}
+                ReadFieldResult::Field { .. } => {
+                    cells.push(String::from_utf8_lossy(&cell[..length]).trim_matches(is_padding).to_owned());
+                    length = 0;
+                }
+                ReadFieldResult::End | ReadFieldResult::OutputFull => return cells,
+            }
+        }
+    }
+}
+
+fn is_padding(character: char) -> bool {
+    character.is_whitespace() || "\"'“”„‘’\u{feff}\u{200b}".contains(character)
+}
+
+/// Some lines of a sheet. Messages name them by number only, as a line may hold a secret.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LineNumbers {
+    first_few: Vec<usize>,
+    count: usize,
+}
+
+impl LineNumbers {
+    pub fn push(&mut self, line: usize) {
+        self.count += 1;
+        if self.count <= MAX_LINES_NAMED {
+            self.first_few.push(line);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+}
+
+impl FromIterator<usize> for LineNumbers {
+    fn from_iter<I: IntoIterator<Item = usize>>(lines: I) -> Self {
+        let mut numbers = Self::default();
+        for line in lines {
+            numbers.push(line);
+        }
+        numbers
+    }
+}
+
+/// Such as `line 3`, or `lines 1, 2 and 5 more`.
+impl std::fmt::Display for LineNumbers {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let noun = if self.count == 1 { "line" } else { "lines" };
+        let numbers: Vec<_> = self.first_few.iter().map(usize::to_string).collect();
+        write!(f, "{noun} {}", numbers.join(", "))?;
+        if self.count > numbers.len() {
+            write!(f, " and {} more", self.count - numbers.len())?;
+        }
+        Ok(())
+    }
+}
