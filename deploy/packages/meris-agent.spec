@@ -23,6 +23,7 @@ install -D -m 644 -t %{buildroot}/usr/share/zsh/site-functions %{zsh_completions
 
 %post
 systemd-sysusers meris-agent.conf
+systemd-tmpfiles --create meris-agent.conf || true
 if [ "$1" = 1 ]; then
   systemctl --quiet enable meris-agent.service
 fi
@@ -47,9 +48,12 @@ fi
 %config(noreplace) /etc/meris-agent/agent.toml
 /usr/bin/meris-agent
 /usr/lib/sysusers.d/meris-agent.conf
+/usr/lib/tmpfiles.d/meris-agent.conf
+/usr/share/meris-agent
 /usr/share/bash-completion/completions/meris-agent
 /usr/share/fish/vendor_completions.d/meris-agent.fish
 /usr/share/zsh/site-functions/_meris-agent
 %doc /usr/share/man/man1/meris-agent.1.gz
 %license /usr/share/doc/meris-agent
 /usr/lib/systemd/system/meris-agent*.service
+/usr/lib/systemd/user/meris-agent.service

@@ -172,4 +172,5 @@ def query(expression: str) -> list[dict[str, str]]:
 
 
 def build_packages(folder: Path, version: str) -> None:
-    run(DEPLOY / "packages/build", version, run("dpkg", "--print-architecture").strip(), BINARY, folder)
+    arch = run("dpkg", "--print-architecture").strip()
+    run("env", "XZ_LEVEL=0", DEPLOY / "packages/build", version, arch, BINARY, folder)
