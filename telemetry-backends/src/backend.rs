@@ -68,7 +68,7 @@ impl Backend {
             Self::Nvml => Box::new(NvmlProbe::new(settings, since_boot)),
             Self::RocmSmi => Box::new(RocmSmiProbe::new(settings, since_boot)),
             Self::NvidiaSmi => Box::new(NvidiaSmiProbe::new(settings, since_boot)),
-            Self::Sysfs => Box::new(SysfsProbe::new(settings.sysfs_root.clone())),
+            Self::Sysfs => Box::new(SysfsProbe::new(settings.sysfs_root.clone(), since_boot)),
         }
     }
 }

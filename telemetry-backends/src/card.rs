@@ -42,12 +42,15 @@ impl Card {
 
     /// A card without a size is unreadable, for the reason given.
     pub(crate) fn set_memory_total(&mut self, bytes: Result<u64, String>) {
-        let bytes = bytes.and_then(|bytes| match bytes {
-            0 | u64::MAX => Err(format!("the driver reports {bytes} bytes; see the kernel's log")),
-            bytes => Ok(bytes),
-        });
-        self.memory_total_bytes = bytes.as_ref().ok().copied();
-        self.unreadable = bytes.err().map(|reason| format!("its memory size is unknown: {reason}"));
+        let reason = match bytes {
+            Ok(impossible @ (0 | u64::MAX)) => format!("the driver reports {impossible} bytes; see the kernel's log"),
+            Ok(bytes) => {
+                self.memory_total_bytes = Some(bytes);
+                return;
+            }
+            Err(reason) => reason,
+        };
+        self.unreadable = Some(format!("its memory size is unknown: {reason}"));
     }
 }
 

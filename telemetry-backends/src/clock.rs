@@ -1,4 +1,4 @@
-//! Time, and values that are worth keeping for a moment.
+//! Time, and how often each kind of reading is taken.
 
 use std::time::Duration;
 
@@ -6,33 +6,33 @@ use rustix::time::{ClockId, clock_gettime};
 
 pub type Clock = fn() -> Duration;
 
+/// For what a lending rule needs. Reads come about a second apart, so this makes every fifth one due.
+pub const HEALTH_PERIOD: Duration = Duration::from_millis(4500);
+/// For what is only shown: every fifteenth read.
+pub const DETAILS_PERIOD: Duration = Duration::from_millis(14_500);
+
 /// Counts a suspend too, so that nothing read before one passes for fresh.
 pub fn since_boot() -> Duration {
     clock_gettime(ClockId::Boottime).try_into().unwrap_or_default()
 }
 
-/// Just under five reads that come a second apart.
-const REUSE_FOR: Duration = Duration::from_millis(4500);
+/// Says when something that is done once a period is due again. It is due at first.
+pub struct Timer {
+    period: Duration,
+    started: Option<Duration>,
+}
 
-/// A slow-changing value, which need not be asked for on every read.
-#[derive(Default)]
-pub struct Recent<T>(Option<(Duration, T)>);
-
-impl<T: Clone> Recent<T> {
-    pub fn get(&self, now: Duration) -> Option<&T> {
-        self.0.as_ref().filter(|(taken, _)| now.saturating_sub(*taken) < REUSE_FOR).map(|(_, value)| value)
+impl Timer {
+    pub fn new(period: Duration) -> Self {
+        Self { period, started: None }
     }
 
-    pub fn set(&mut self, taken: Duration, value: T) {
-        self.0 = Some((taken, value));
+    pub fn is_due(&self, now: Duration) -> bool {
+        self.started.is_none_or(|started| now.saturating_sub(started) >= self.period)
     }
 
-    pub fn get_or_take(&mut self, now: Duration, take: impl FnOnce() -> T) -> T {
-        self.get(now).cloned().unwrap_or_else(|| {
-            let value = take();
-            self.set(now, value.clone());
-            value
-        })
+    pub fn restart(&mut self, now: Duration) {
+        self.started = Some(now);
     }
 }
 
@@ -41,9 +41,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_value_is_taken_on_every_fifth_second_and_after_a_gap() {
-        let mut recent = Recent::default();
-        let served = [0, 1, 2, 3, 4, 5, 6, 60].map(|second| recent.get_or_take(Duration::from_secs(second), || second));
-        assert_eq!(served, [0, 0, 0, 0, 0, 5, 5, 60]);
+    fn health_is_due_on_every_fifth_second_and_after_a_gap() {
+        let mut timer = Timer::new(HEALTH_PERIOD);
+        let mut due = Vec::new();
+        for second in [0, 1, 2, 3, 4, 5, 6, 60] {
+            if timer.is_due(Duration::from_secs(second)) {
+                timer.restart(Duration::from_secs(second));
+                due.push(second);
+            }
+        }
+        assert_eq!(due, [0, 5, 60]);
     }
 }

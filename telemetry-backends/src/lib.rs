@@ -1,6 +1,7 @@
 //! GPU readings behind one small, blocking trait, and the JSON lines that carry them out of a child process.
 
 mod backend;
+mod background;
 mod card;
 mod clock;
 mod ffi;
@@ -20,7 +21,7 @@ mod tests;
 
 pub use backend::{Backend, Settings};
 pub use card::{Card, Form};
-pub use ffi::tether::die_with_parent;
+pub use ffi::parent_death::die_with_parent;
 pub use pci::PciAddress;
 pub use probe::{ErrorKind, GpuProbe, ProbeError};
 pub use reading::{Field, GpuProcess, Reading, Throttle};

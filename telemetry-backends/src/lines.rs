@@ -1,5 +1,7 @@
 //! The JSON lines between the agent and a back end or plugin. `docs/plugins.md` is their manual.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Card, ProbeError, Reading};
@@ -36,6 +38,7 @@ impl Request {
 
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "nearly every answer is a reading, so a box would save nothing")]
 pub enum Answer {
     Listed(Vec<String>),
     Described(Card),
@@ -79,7 +82,8 @@ impl Answer {
         if line.v != VERSION {
             return Err(format!("\"v\" is {}, and this agent speaks version {VERSION}", line.v));
         }
-        if let Some(card) = card.filter(|card| line.card.as_deref() != Some(card)) {
+        if card.is_some() && line.card.as_deref() != card {
+            let card = card.unwrap_or_default();
             return Err(format!("\"card\" must be {card:?}: answer once for each card, in the order asked"));
         }
         if let Some(error) = line.error {
@@ -106,14 +110,15 @@ fn check_keys(keys: Vec<String>) -> Result<Vec<String>, String> {
     if keys.len() > MAX_CARDS {
         return Err(format!("it lists {} cards, and the limit is {MAX_CARDS}", keys.len()));
     }
-    let mut seen = std::collections::BTreeSet::new();
+    let mut seen = BTreeSet::new();
     for key in &keys {
         if key.is_empty() || key.len() > MAX_KEY_BYTES || key.contains(char::is_control) {
             return Err(format!("a card's key must be 1 to {MAX_KEY_BYTES} bytes of printable text"));
         }
-        if !seen.insert(key) {
+        if seen.contains(key) {
             return Err(format!("it lists {key:?} twice"));
         }
+        seen.insert(key);
     }
     Ok(keys)
 }

@@ -9,7 +9,8 @@ use crate::{ProbeError, Throttle};
 pub const VENDOR: &str = "nvidia";
 pub const UNNAMED: &str = "NVIDIA GPU";
 pub const UNSUPPORTED: &str = "the card doesn't support this query";
-pub const DENIED: &str = "the driver denies this query, as in a container with part of a card; give it the whole card";
+pub const DENIED: &str = "the driver denies this query, as it does in an unprivileged container while MIG is on; \
+    run the agent on the host or in a privileged container, or turn MIG off";
 pub const TOO_OLD: &str = "the driver is too old for this query; upgrade it";
 pub const MIG_HIDES_LOAD: &str = "MIG is on, and the driver gives no load for a partitioned card";
 pub const SHARED_MEMORY: &str = "the card shares system memory, and the driver doesn't count its use";
@@ -17,6 +18,9 @@ pub const LOST_REMEDY: &str = "look for an XID in the kernel's log, then reset t
 pub const MISMATCH_REMEDY: &str = "reload the nvidia kernel modules or reboot, to finish the driver's upgrade";
 pub const ACCESS_REMEDY: &str =
     "give the agent's user, container or sandbox access to /dev/nvidiactl and the /dev/nvidiaN devices";
+pub const CONTAINER_REMEDY: &str =
+    "recreate a container that had the GPUs and lost them, as after `systemctl daemon-reload` on its host";
+pub const NO_RECOVERY_ACTION: &str = "None";
 
 pub fn not_loaded() -> ProbeError {
     ProbeError::absent(format!(
@@ -34,6 +38,42 @@ const THROTTLE_BITS: &[(u64, Throttle)] = &[
 
 pub fn throttles(mask: u64) -> Vec<Throttle> {
     THROTTLE_BITS.iter().filter(|(bits, _)| mask & bits != 0).map(|(_, throttle)| *throttle).collect()
+}
+
+/// Whether a card of this name is part of a system on a chip, and has no memory of its own.
+///
+/// A memory query that has no answer doesn't prove it: virtual and faulty cards give none either.
+pub fn shares_system_memory(name: &str) -> bool {
+    const CHIPS: &[&str] = &["GB10", "Thor", "Orin", "Xavier", "Tegra", "nvgpu"];
+    let mut words = name.split(|character: char| !character.is_ascii_alphanumeric());
+    words.any(|word| CHIPS.iter().any(|chip| chip.eq_ignore_ascii_case(word)))
+}
+
+/// What the driver says about a card's need for a reset. Each is `None` where it doesn't say.
+pub struct ResetSigns<'a> {
+    /// In nvidia-smi's words, such as `None` or `Drain and Reset`.
+    pub recovery_action: Option<&'a str>,
+    pub is_remapping_pending: Option<bool>,
+    pub has_remapping_failed: Option<bool>,
+}
+
+impl ResetSigns<'_> {
+    /// The value of [`Reading::needs_reset`](crate::Reading::needs_reset).
+    pub fn needs_reset(&self) -> Option<String> {
+        if self.has_remapping_failed == Some(true) {
+            return Some("a faulty memory row could not be remapped; the GPU may need replacing".to_owned());
+        }
+        if let Some(action) = self.recovery_action.filter(|action| *action != NO_RECOVERY_ACTION) {
+            return Some(format!("the driver asks for the recovery action \"{action}\""));
+        }
+        if self.is_remapping_pending == Some(true) {
+            return Some("a faulty memory row will be remapped at the next GPU reset".to_owned());
+        }
+        if self.recovery_action.is_none() && self.is_remapping_pending.is_none() {
+            return None;
+        }
+        Some(String::new())
+    }
 }
 
 /// Changes when a card comes or goes or the driver is reloaded, none of which a running NVML notices.

@@ -19,16 +19,20 @@ impl FromStr for PciAddress {
 
     /// Takes the kernel's `0000:0c:00.0`, NVIDIA's `00000000:0C:00.0` and lspci's `0c:00.0`.
     fn from_str(text: &str) -> Result<Self, String> {
-        let parse = || {
-            let (rest, function) = text.trim().rsplit_once('.')?;
-            let (rest, device) = rest.rsplit_once(':')?;
-            let (domain, bus) = rest.split_once(':').unwrap_or(("0", rest));
-            let byte = |digits| u8::from_str_radix(digits, 16).ok();
-            let domain = u32::from_str_radix(domain, 16).ok()?;
-            Some(Self { domain, bus: byte(bus)?, device: byte(device)?, function: byte(function)? })
-        };
-        parse().ok_or_else(|| format!("{text:?} is not a PCI address such as 0000:03:00.0"))
+        parse(text).ok_or_else(|| format!("{text:?} is not a PCI address such as 0000:03:00.0"))
     }
+}
+
+fn parse(text: &str) -> Option<PciAddress> {
+    let (rest, function) = text.trim().rsplit_once('.')?;
+    let (rest, device) = rest.rsplit_once(':')?;
+    let (domain, bus) = rest.split_once(':').unwrap_or(("0", rest));
+    Some(PciAddress {
+        domain: u32::from_str_radix(domain, 16).ok()?,
+        bus: u8::from_str_radix(bus, 16).ok()?,
+        device: u8::from_str_radix(device, 16).ok()?,
+        function: u8::from_str_radix(function, 16).ok()?,
+    })
 }
 
 impl fmt::Display for PciAddress {

@@ -2,5 +2,5 @@
 #![allow(unsafe_code)]
 
 pub mod nvml;
+pub mod parent_death;
 pub mod rocm;
-pub mod tether;

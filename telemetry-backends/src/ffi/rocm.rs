@@ -1,7 +1,9 @@
 //! librocm_smi64, loaded at run time. These calls have the same signatures in ROCm 5, 6 and 7.
 
-use std::ffi::CStr;
-use std::path::Path;
+use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{fs, ptr};
 
 use libloading::Library;
 
@@ -17,8 +19,9 @@ pub struct Status(pub u32);
 impl Status {
     pub const NOT_SUPPORTED: Self = Self(2);
     pub const PERMISSION: Self = Self(4);
-    /// What the library itself calls a function that it lacks.
-    pub const NO_SUCH_SYMBOL: Self = Self(9);
+    pub const NOT_IMPLEMENTED: Self = Self(9);
+    /// Ours, for a function that the library lacks.
+    pub const NO_SUCH_SYMBOL: Self = Self(u32::MAX - 1);
 }
 
 #[derive(Clone, Copy)]
@@ -46,6 +49,16 @@ fn check(status: u32) -> Result<(), Status> {
     if status == 0 { Ok(()) } else { Err(Status(status)) }
 }
 
+#[repr(C)]
+struct DlInfo {
+    file_name: *const c_char,
+    _rest: [*const c_void; 3],
+}
+
+unsafe extern "C" {
+    fn dladdr(address: *const c_void, info: *mut DlInfo) -> c_int;
+}
+
 pub struct Rocm {
     library: Library,
     is_initialised: bool,
@@ -65,6 +78,26 @@ impl Rocm {
         symbol.map(|symbol| *symbol).map_err(|_| Status::NO_SUCH_SYMBOL)
     }
 
+    pub fn has_function(&self, name: &CStr) -> bool {
+        // SAFETY: only the address is taken.
+        unsafe { self.symbol::<*const c_void>(name) }.is_ok()
+    }
+
+    /// The file that the loader chose, with its links followed.
+    pub fn file(&self) -> Option<PathBuf> {
+        // SAFETY: only the address is taken.
+        let address = unsafe { self.symbol::<*const c_void>(c"rsmi_init") }.ok()?;
+        let mut info = DlInfo { file_name: ptr::null(), _rest: [ptr::null(); 3] };
+        // SAFETY: the struct has the layout of `Dl_info`.
+        let found = unsafe { dladdr(address, &mut info) };
+        if found == 0 || info.file_name.is_null() {
+            return None;
+        }
+        // SAFETY: the loader's string lives as long as the library is loaded.
+        let file_name = unsafe { CStr::from_ptr(info.file_name) };
+        fs::canonicalize(OsStr::from_bytes(file_name.to_bytes())).ok()
+    }
+
     /// Finds the cards anew.
     pub fn initialise(&mut self) -> Result<(), Status> {
         self.shut_down();
@@ -75,9 +108,15 @@ impl Rocm {
     }
 
     fn shut_down(&mut self) {
-        if std::mem::take(&mut self.is_initialised) {
-            // SAFETY: rsmi_shut_down takes nothing.
-            let _ = unsafe { self.symbol::<unsafe extern "C" fn() -> u32>(c"rsmi_shut_down").map(|call| call()) };
+        if !self.is_initialised {
+            return;
+        }
+        self.is_initialised = false;
+        // SAFETY: rsmi_shut_down takes nothing.
+        unsafe {
+            if let Ok(shut_down) = self.symbol::<unsafe extern "C" fn() -> u32>(c"rsmi_shut_down") {
+                shut_down();
+            }
         }
     }
 

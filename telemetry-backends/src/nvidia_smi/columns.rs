@@ -6,14 +6,29 @@ pub enum Column {
     Driver,
     MemoryTotal,
     MemoryUsed,
+    MemoryReserved,
     Compute,
+    MemoryLoad,
     Encoder,
     Decoder,
     Temperature,
+    MemoryTemperature,
     Power,
+    PowerLimit,
+    Fan,
+    CoreClock,
+    MemoryClock,
     Throttle,
+    PcieGeneration,
+    PcieWidth,
+    PcieMaxWidth,
     EccCorrected,
     EccUncorrected,
+    RemappedCorrected,
+    RemappedUncorrected,
+    RemappingPending,
+    RemappingFailed,
+    RecoveryAction,
     Mig,
     Name,
 }
@@ -26,17 +41,34 @@ const NAMES: &[(Column, &[&str])] = &[
     (Column::Driver, &["driver_version"]),
     (Column::MemoryTotal, &["memory.total"]),
     (Column::MemoryUsed, &["memory.used"]),
+    (Column::MemoryReserved, &["memory.reserved"]),
     (Column::Compute, &["utilization.gpu"]),
+    (Column::MemoryLoad, &["utilization.memory"]),
     (Column::Encoder, &["utilization.encoder"]),
     (Column::Decoder, &["utilization.decoder"]),
     (Column::Temperature, &["temperature.gpu"]),
+    (Column::MemoryTemperature, &["temperature.memory"]),
     (Column::Power, &["power.draw"]),
+    (Column::PowerLimit, &["enforced.power.limit"]),
+    (Column::Fan, &["fan.speed"]),
+    (Column::CoreClock, &["clocks.current.sm"]),
+    (Column::MemoryClock, &["clocks.current.memory"]),
     (Column::Throttle, &["clocks_event_reasons.active", "clocks_throttle_reasons.active"]),
+    (Column::PcieGeneration, &["pcie.link.gen.current"]),
+    (Column::PcieWidth, &["pcie.link.width.current"]),
+    (Column::PcieMaxWidth, &["pcie.link.width.max"]),
     (Column::EccCorrected, &["ecc.errors.corrected.volatile.total"]),
     (Column::EccUncorrected, &["ecc.errors.uncorrected.volatile.total"]),
+    (Column::RemappedCorrected, &["remapped_rows.correctable"]),
+    (Column::RemappedUncorrected, &["remapped_rows.uncorrectable"]),
+    (Column::RemappingPending, &["remapped_rows.pending"]),
+    (Column::RemappingFailed, &["remapped_rows.failure"]),
+    (Column::RecoveryAction, &["gpu_recovery_action", "reset_status.reset_required"]),
     (Column::Mig, &["mig.mode.current"]),
     (Column::Name, &["name"]),
 ];
+/// The tool rejects one field a run, and a run can take seconds. These came together, so they are dropped together.
+const REMAPPED_ROWS: &str = "remapped_rows.";
 
 /// The columns after the address, each with the names that the tool hasn't rejected.
 #[derive(Clone)]
@@ -54,17 +86,24 @@ impl Columns {
     }
 
     pub fn query(&self) -> String {
-        self.0.iter().fold(format!("--query-gpu={ADDRESS}"), |query, (_, names)| query + "," + names[0])
+        let names: Vec<&str> = self.0.iter().map(|(_, names)| names[0]).collect();
+        format!("--query-gpu={ADDRESS},{}", names.join(","))
     }
 
-    /// Gives up the name that the tool's `remark` rejects, for an older one if there is any. False if it rejects none.
-    pub fn adapt_to(&mut self, remark: &str) -> bool {
-        let is_rejected = |name: &str| remark.contains(&format!("\"{name}\" is not a valid field"));
-        let Some((_, names)) = self.0.iter_mut().find(|(_, names)| is_rejected(names[0])) else {
-            return false;
-        };
-        *names = &names[1..];
+    /// The name that the tool's `remark` rejects, if any.
+    pub fn rejected_in(&self, remark: &str) -> Option<&'static str> {
+        let mut asked = self.0.iter().map(|(_, names)| names[0]);
+        asked.find(|name| remark.contains(&format!("\"{name}\" is not a valid field")))
+    }
+
+    /// Moves on to the column's older name, or drops the column if it has none.
+    pub fn give_up(&mut self, rejected: &str) {
+        for (_, names) in &mut self.0 {
+            let is_related = rejected.starts_with(REMAPPED_ROWS) && names[0].starts_with(REMAPPED_ROWS);
+            if names[0] == rejected || is_related {
+                *names = &names[1..];
+            }
+        }
         self.0.retain(|(_, names)| !names.is_empty());
-        true
     }
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use crate::ProbeError;
-use crate::nvidia::{ACCESS_REMEDY, MISMATCH_REMEDY, not_loaded};
+use crate::nvidia::{ACCESS_REMEDY, CONTAINER_REMEDY, MISMATCH_REMEDY, not_loaded};
 
 pub fn of_start(program: &Path, error: &io::Error) -> ProbeError {
     let message = format!(
@@ -23,6 +23,8 @@ pub fn of_exit(remarks: &str) -> ProbeError {
         ProbeError::absent(format!("nvidia-smi has no permission to reach the driver; {ACCESS_REMEDY}"))
     } else if says("mismatch") {
         ProbeError::failed(format!("nvidia-smi says {remarks:?}; {MISMATCH_REMEDY}"))
+    } else if says("Failed to initialize NVML: Unknown Error") {
+        ProbeError::failed(format!("nvidia-smi says {remarks:?}; {CONTAINER_REMEDY}; otherwise see the kernel's log"))
     } else {
         ProbeError::failed(format!("nvidia-smi ended early, saying {remarks:?}; run it by hand to see why"))
     }

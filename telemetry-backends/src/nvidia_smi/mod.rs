@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use self::columns::Columns;
-use self::row::Report;
+use self::row::{Report, Row};
 use self::run::{Output, Reports, Run};
 use crate::clock::Clock;
 use crate::nvidia::DriverState;
@@ -20,9 +20,10 @@ use crate::{Card, GpuProbe, PciAddress, ProbeError, Reading, Settings};
 /// The tool prints once a second.
 const FRESH_FOR: Duration = Duration::from_secs(2);
 /// Just inside the agent's default timeout for a card.
-const ROW_PATIENCE: Duration = Duration::from_millis(2500);
+const ROW_TIMEOUT: Duration = Duration::from_millis(2500);
 /// Without persistence mode, each start initialises the cards, which takes seconds.
-const START_PATIENCE: Duration = Duration::from_secs(30);
+const START_TIMEOUT: Duration = Duration::from_secs(30);
+/// A card that isn't read for this long is left out of the long run.
 const FOLLOW_FOR: Duration = Duration::from_secs(10);
 
 pub struct NvidiaSmiProbe {
@@ -30,13 +31,16 @@ pub struct NvidiaSmiProbe {
     sysfs_root: PathBuf,
     clock: Clock,
     columns: Columns,
-    /// The driver as it was when the cards were listed; `None` if they must be listed again.
-    listed: Option<DriverState>,
+    /// As of the last `list`.
+    driver: Option<DriverState>,
+    must_list_again: bool,
     reports: Reports,
+    /// The cards that are being read, and when each last was.
     last_read: BTreeMap<PciAddress, Duration>,
     stream: Option<Stream>,
 }
 
+/// The long run, which prints a row for each of its cards once a second.
 struct Stream {
     run: Run,
     cards: BTreeSet<PciAddress>,
@@ -51,7 +55,8 @@ impl NvidiaSmiProbe {
             sysfs_root: settings.sysfs_root.clone(),
             clock,
             columns: Columns::default(),
-            listed: None,
+            driver: None,
+            must_list_again: true,
             reports: Reports::new(),
             last_read: BTreeMap::new(),
             stream: None,
@@ -63,121 +68,168 @@ impl NvidiaSmiProbe {
         run.map_err(|error| errors::of_start(&self.program, &error))
     }
 
+    /// Runs the tool once for every card, and again without each field that it rejects.
     fn query_all(&mut self) -> Result<Reports, ProbeError> {
-        self.columns = Columns::default();
         loop {
-            let output = self.start(&[])?.take(START_PATIENCE, |_| false);
+            let output = self.start(&[])?.take(START_TIMEOUT, |_| false);
             if output.has_reported || output.remarks.contains("No devices were found") {
                 return Ok(output.reports);
-            } else if !output.has_ended {
-                return Err(errors::of_silence("any card"));
-            } else if !self.columns.adapt_to(&output.remarks) {
-                return Err(errors::of_exit(&output.remarks));
             }
+            if !output.has_ended {
+                return Err(errors::of_silence("any card"));
+            }
+            let Some(rejected) = self.columns.rejected_in(&output.remarks) else {
+                return Err(errors::of_exit(&output.remarks));
+            };
+            self.columns.give_up(rejected);
         }
     }
 
+    /// Starts the long run, for the cards that are being read.
     fn start_stream(&self) -> Result<Stream, ProbeError> {
         let cards: BTreeSet<_> = self.last_read.keys().copied().collect();
         let mut options = vec!["-lms".to_owned(), "1000".to_owned()];
         if !cards.iter().eq(self.reports.keys()) {
-            options.extend(["-i".to_owned(), cards.iter().map(PciAddress::to_string).collect::<Vec<_>>().join(",")]);
+            let addresses: Vec<_> = cards.iter().map(PciAddress::to_string).collect();
+            options.push("-i".to_owned());
+            options.push(addresses.join(","));
         }
         Ok(Stream { run: self.start(&options)?, cards, started: (self.clock)(), has_reported: false })
     }
 
-    /// Files what the stream has printed. If it has ended, gives its parting words.
-    fn collect(&mut self, patience: Duration, enough: impl Fn(&Output) -> bool) -> Option<String> {
+    /// Stores what the stream has printed. If it has ended, returns what it said apart from its rows.
+    fn collect(&mut self, timeout: Duration, enough: impl Fn(&Output) -> bool) -> Option<String> {
         let stream = self.stream.as_mut()?;
-        let output = stream.run.take(patience, enough);
+        let output = stream.run.take(timeout, enough);
         stream.has_reported = output.has_reported;
-        // Left unrestricted, the tool also reports cards that have appeared since.
-        stream.cards.extend(output.reports.iter().filter(|(_, (_, report))| report.is_ok()).map(|(card, _)| card));
-        run::file(&mut self.reports, output.reports);
-        output.has_ended.then(|| {
-            (self.stream, self.listed) = (None, None);
-            // Some versions give up on every card when one is lost, so the next run leaves that one out.
-            self.last_read.retain(|address, _| self.reports.get(address).is_some_and(|(_, report)| report.is_ok()));
-            output.remarks
-        })
+        for (address, dated) in output.reports {
+            // Without `-i`, the tool also reports cards that have appeared since it started.
+            if dated.report.is_ok() {
+                stream.cards.insert(address);
+            }
+            run::store(&mut self.reports, address, dated);
+        }
+        if !output.has_ended {
+            return None;
+        }
+        self.stream = None;
+        self.must_list_again = true;
+        // Some versions give up on every card when one is lost, so the next run leaves that one out.
+        self.last_read.retain(|address, _| self.reports.get(address).is_some_and(|dated| dated.report.is_ok()));
+        Some(output.remarks)
     }
 
-    /// Ends a stream that touches a card which sleeps or is no longer read.
-    fn tidy(&mut self) {
+    /// Stores what the stream has printed, and ends it if it touches a card that sleeps or is no longer read.
+    fn update_stream(&mut self) {
         self.collect(Duration::ZERO, |_| true);
         let now = (self.clock)();
         self.last_read.retain(|_, read| now.saturating_sub(*read) < FOLLOW_FOR);
-        self.stream.take_if(|stream| stream.cards.iter().any(|address| !self.last_read.contains_key(address)));
+        let Some(stream) = &self.stream else { return };
+        if stream.cards.iter().any(|address| !self.last_read.contains_key(address)) {
+            self.stream = None;
+        }
     }
 
-    fn fresh(&self, address: PciAddress) -> Option<&Report> {
-        let (came, report) = self.reports.get(&address)?;
-        ((self.clock)().saturating_sub(*came) < FRESH_FOR).then_some(report)
+    /// The running stream if it has this card, or else a new one.
+    fn stream_with(&mut self, address: PciAddress) -> Result<&Stream, ProbeError> {
+        let running = self.stream.take().filter(|stream| stream.cards.contains(&address));
+        let stream = match running {
+            Some(stream) => stream,
+            None => self.start_stream()?,
+        };
+        Ok(self.stream.insert(stream))
+    }
+
+    fn fresh_reading(&self, address: PciAddress) -> Option<Result<Reading, ProbeError>> {
+        let dated = self.reports.get(&address)?;
+        if (self.clock)().saturating_sub(dated.received) >= FRESH_FOR {
+            return None;
+        }
+        Some(dated.report.as_ref().map(Row::reading).map_err(ProbeError::clone))
     }
 
     fn await_row(&mut self, address: PciAddress) -> Result<Reading, ProbeError> {
-        let asked = (self.clock)();
+        let clock = self.clock;
+        let asked = clock();
         loop {
-            if let Some(report) = self.fresh(address) {
-                return report.as_ref().map(row::Row::reading).map_err(Clone::clone);
+            if let Some(reading) = self.fresh_reading(address) {
+                return reading;
             }
-            let stream = match self.stream.take().filter(|stream| stream.cards.contains(&address)) {
-                Some(stream) => stream,
-                None => self.start_stream()?,
-            };
-            let now = (self.clock)();
-            let is_starting = !stream.has_reported && now.saturating_sub(stream.started) < START_PATIENCE;
+            let stream = self.stream_with(address)?;
+            let now = clock();
+            let is_starting = !stream.has_reported && now.saturating_sub(stream.started) < START_TIMEOUT;
             // The cards of a run that is starting share one wait.
-            let since = if is_starting { stream.started.min(asked) } else { asked };
-            let patience = (since + ROW_PATIENCE).saturating_sub(now);
-            self.stream = Some(stream);
-            let followed = self.last_read.len();
-            let ending = self.collect(patience, |output| output.reports.contains_key(&address));
-            let can_go_on = self.last_read.len() < followed && self.last_read.contains_key(&address);
-            match ending {
-                _ if self.fresh(address).is_some() || can_go_on => {}
-                Some(remarks) => return Err(errors::of_exit(&remarks)),
-                None if is_starting => return Ok(Reading::unknown("nvidia-smi is still starting")),
-                None => return Err(errors::of_silence(&address.to_string())),
+            let waiting_since = if is_starting { stream.started.min(asked) } else { asked };
+            let timeout = (waiting_since + ROW_TIMEOUT).saturating_sub(now);
+
+            let followed_before = self.last_read.len();
+            let last_remarks = self.collect(timeout, |output| output.reports.contains_key(&address));
+            if let Some(reading) = self.fresh_reading(address) {
+                return reading;
             }
+            let another_card_was_dropped =
+                self.last_read.len() < followed_before && self.last_read.contains_key(&address);
+            if another_card_was_dropped {
+                continue;
+            }
+            if let Some(remarks) = last_remarks {
+                return Err(errors::of_exit(&remarks));
+            }
+            if is_starting {
+                return Ok(Reading::unknown("nvidia-smi is still starting"));
+            }
+            return Err(errors::of_silence(&address.to_string()));
         }
     }
 
     fn find(&self, key: &str) -> Result<(PciAddress, &Report), ProbeError> {
-        let found = key.parse().ok().and_then(|address| Some((address, &self.reports.get(&address)?.1)));
-        found.ok_or_else(|| ProbeError::lost(format!("nvidia-smi lists no card {key:?}")))
+        let unlisted = || ProbeError::lost(format!("nvidia-smi lists no card {key:?}"));
+        let address = key.parse().map_err(|_| unlisted())?;
+        let dated = self.reports.get(&address).ok_or_else(unlisted)?;
+        Ok((address, &dated.report))
     }
 }
 
 impl GpuProbe for NvidiaSmiProbe {
     fn list(&mut self) -> Result<Vec<String>, ProbeError> {
-        self.tidy();
+        self.update_stream();
         let driver = Some(DriverState::look(&self.sysfs_root));
-        let is_healthy = !self.reports.is_empty() && self.reports.values().all(|(_, report)| report.is_ok());
-        if self.listed != driver {
+        if self.driver != driver {
+            self.driver = driver;
+            // A new driver comes with a new tool, which may know more fields.
+            self.columns = Columns::default();
+            self.must_list_again = true;
+        }
+        if self.must_list_again {
             self.stream = None;
         }
-        if self.listed != driver || !is_healthy {
+        let is_healthy = !self.reports.is_empty() && self.reports.values().all(|dated| dated.report.is_ok());
+        if self.must_list_again || !is_healthy {
             self.reports = self.query_all()?;
-            self.listed = driver;
+            self.must_list_again = false;
             self.last_read.retain(|address, _| self.reports.contains_key(address));
         }
         Ok(self.reports.keys().map(PciAddress::to_string).collect())
     }
 
     fn describe(&mut self, key: &str) -> Result<Card, ProbeError> {
-        self.find(key)?.1.as_ref().map(row::Row::card).map_err(Clone::clone)
+        let (_, report) = self.find(key)?;
+        report.as_ref().map(Row::card).map_err(ProbeError::clone)
     }
 
     fn read(&mut self, key: &str) -> Result<Reading, ProbeError> {
         let (address, _) = self.find(key)?;
         if PowerState::at(&self.sysfs_root, address).is_asleep() {
             self.last_read.remove(&address);
-            self.tidy();
+            self.update_stream();
             return Ok(Reading::asleep());
         }
-        self.tidy();
+        self.update_stream();
         self.last_read.insert(address, (self.clock)());
-        self.await_row(address).inspect_err(|_| self.listed = None)
+        let reading = self.await_row(address);
+        if reading.is_err() {
+            self.must_list_again = true;
+        }
+        reading
     }
 }

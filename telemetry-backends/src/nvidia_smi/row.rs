@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use super::columns::{Column, Columns};
-use crate::nvidia::{self, LOST_REMEDY};
+use crate::nvidia::{self, LOST_REMEDY, ResetSigns};
 use crate::{Card, Field, PciAddress, ProbeError, Reading};
 
 const MIB: u64 = 1 << 20;
@@ -20,18 +20,23 @@ pub struct Row {
 
 /// `None` for a line that is about no one card, or only warns.
 pub fn parse(line: &str, columns: &Columns) -> Option<(PciAddress, Report)> {
-    let lost = |address, why: &str| {
-        (address, Err(ProbeError::lost(format!("nvidia-smi can't reach the card at {address}: {why}; {LOST_REMEDY}"))))
-    };
-    let Some(row) = Row::parse(line, columns) else {
-        let address = address_in(line).filter(|_| line.contains("Unable to") || line.contains("is lost"))?;
-        return Some(lost(address, line.trim()));
-    };
-    let is_fault = |column| matches!(row.cell(column), Err(Gap::Fault(_)));
-    Some(match row.cell(Column::Compute) {
-        Err(Gap::Fault(why)) if is_fault(Column::MemoryUsed) => lost(row.address, why),
-        _ => (row.address, Ok(row)),
-    })
+    if let Some(row) = Row::parse(line, columns) {
+        let address = row.address;
+        let report = match row.why_lost() {
+            Some(why) => Err(lost(address, why)),
+            None => Ok(row),
+        };
+        return Some((address, report));
+    }
+    if !line.contains("Unable to") && !line.contains("is lost") {
+        return None;
+    }
+    let address = address_in(line)?;
+    Some((address, Err(lost(address, line.trim()))))
+}
+
+fn lost(address: PciAddress, why: &str) -> ProbeError {
+    ProbeError::lost(format!("nvidia-smi can't reach the card at {address}: {why}; {LOST_REMEDY}"))
 }
 
 /// Versions write `GPU 0000:02:00.0:`, `GPU0000:02:00.0:` or `GPU1: 0000:02:00.0:`.
@@ -62,16 +67,28 @@ impl Gap<'_> {
 impl Row {
     fn parse(line: &str, columns: &Columns) -> Option<Self> {
         let (address, rest) = line.split_once(',')?;
-        let (address, wanted) = (address.parse().ok()?, columns.iter().len());
+        let address = address.parse().ok()?;
+        let wanted = columns.iter().len();
         let texts = rest.splitn(wanted, ',').map(|cell| cell.trim().to_owned());
         let cells: BTreeMap<_, _> = columns.iter().zip(texts).collect();
-        (cells.len() == wanted).then_some(Self { address, cells })
+        if cells.len() < wanted {
+            return None;
+        }
+        Some(Self { address, cells })
+    }
+
+    /// A card is lost if both its load and its memory are errors.
+    fn why_lost(&self) -> Option<&str> {
+        match (self.cell(Column::Compute), self.cell(Column::MemoryUsed)) {
+            (Err(Gap::Fault(why)), Err(Gap::Fault(_))) => Some(why),
+            _ => None,
+        }
     }
 
     fn cell(&self, column: Column) -> Result<&str, Gap<'_>> {
         let text = self.cells.get(&column).ok_or(Gap::NoSuchField)?;
         match text.trim_matches(['[', ']']) {
-            "N/A" | "Not Supported" | "" => Err(Gap::Unsupported),
+            "N/A" | "Not Supported" | "Requested functionality has been deprecated" | "" => Err(Gap::Unsupported),
             "Insufficient Permissions" => Err(Gap::Denied),
             "Function Not Found" => Err(Gap::NoSuchField),
             _ if text.starts_with('[') => Err(Gap::Fault(text)),
@@ -85,19 +102,34 @@ impl Row {
     }
 
     fn gauge(&self, column: Column) -> Result<f64, Gap<'_>> {
-        self.number(column).and_then(|value: f64| value.is_finite().then_some(value).ok_or(Gap::Fault("NaN")))
+        let value: f64 = self.number(column)?;
+        if value.is_finite() { Ok(value) } else { Err(Gap::Fault("NaN")) }
+    }
+
+    fn yes_or_no(&self, column: Column) -> Option<bool> {
+        // Older versions print a digit.
+        match self.cell(column).ok()? {
+            "Yes" | "1" => Some(true),
+            "No" | "0" => Some(false),
+            _ => None,
+        }
     }
 
     fn bytes(&self, column: Column) -> Result<u64, Gap<'_>> {
         self.number(column).map(|mib: u64| mib.saturating_mul(MIB))
     }
 
+    fn shares_system_memory(&self) -> bool {
+        self.cell(Column::Name).is_ok_and(nvidia::shares_system_memory)
+    }
+
     pub fn card(&self) -> Card {
-        let text = |column| self.cell(column).ok().map(str::to_owned);
         let mut card = Card::new(self.cell(Column::Name).unwrap_or(nvidia::UNNAMED), nvidia::VENDOR);
-        (card.uuid, card.pci, card.driver) = (text(Column::Uuid), Some(self.address), text(Column::Driver));
+        card.uuid = self.cell(Column::Uuid).ok().map(str::to_owned);
+        card.pci = Some(self.address);
+        card.driver = self.cell(Column::Driver).ok().map(str::to_owned);
         match self.bytes(Column::MemoryTotal) {
-            Err(Gap::Unsupported) => card.shares_system_memory = true,
+            Err(Gap::Unsupported) if self.shares_system_memory() => card.shares_system_memory = true,
             total => card.set_memory_total(total.map_err(Gap::reason)),
         }
         card
@@ -105,34 +137,89 @@ impl Row {
 
     pub fn reading(&self) -> Reading {
         let mut reading = Reading::default();
-        let compute = self.gauge(Column::Compute);
-        reading.load_unsupported = !matches!(compute, Ok(_) | Err(Gap::Fault(_)));
-        let compute = compute.map_err(|gap| match self.cell(Column::Mig) {
-            Ok("Enabled") => nvidia::MIG_HIDES_LOAD.to_owned(),
-            _ => gap.reason(),
-        });
-        reading.compute_percent = reading.known(Field::Compute, compute);
-        let memory = self.bytes(Column::MemoryUsed).map_err(|gap| match gap {
-            Gap::Unsupported => nvidia::SHARED_MEMORY.to_owned(),
-            gap => gap.reason(),
-        });
-        reading.memory_used_bytes = reading.known(Field::MemoryUsed, memory);
-        let mut gauge = |field, column| match self.gauge(column) {
-            Err(Gap::Unsupported) if matches!(field, Field::Encoder | Field::Decoder) => None,
-            value => reading.known(field, value.map_err(Gap::reason)),
-        };
-        [reading.encoder_percent, reading.decoder_percent, reading.temperature_celsius, reading.power_watts] = [
-            gauge(Field::Encoder, Column::Encoder),
-            gauge(Field::Decoder, Column::Decoder),
-            gauge(Field::Temperature, Column::Temperature),
-            gauge(Field::Power, Column::Power),
-        ];
-        let mask =
-            self.cell(Column::Throttle).ok().and_then(|hex| u64::from_str_radix(hex.strip_prefix("0x")?, 16).ok());
-        reading.throttled = mask.map(nvidia::throttles);
+        self.add_compute(&mut reading);
+        self.add_memory(&mut reading);
+        reading.encoder_percent = self.video_load(Column::Encoder, Field::Encoder, &mut reading);
+        reading.decoder_percent = self.video_load(Column::Decoder, Field::Decoder, &mut reading);
+        self.add_health(&mut reading);
+        self.add_details(&mut reading);
+        reading
+    }
+
+    fn add_compute(&self, reading: &mut Reading) {
+        match self.gauge(Column::Compute) {
+            Ok(percent) => reading.compute_percent = Some(percent),
+            Err(gap @ Gap::Fault(_)) => reading.explain(Field::Compute, gap.reason()),
+            Err(gap) => {
+                let is_mig_on = matches!(self.cell(Column::Mig), Ok("Enabled"));
+                let reason = if is_mig_on { nvidia::MIG_HIDES_LOAD.to_owned() } else { gap.reason() };
+                reading.explain(Field::Compute, reason);
+                reading.load_unsupported = true;
+            }
+        }
+    }
+
+    fn add_memory(&self, reading: &mut Reading) {
+        match self.bytes(Column::MemoryUsed) {
+            Ok(bytes) => reading.memory_used_bytes = Some(bytes),
+            Err(Gap::Unsupported) if self.shares_system_memory() => {
+                reading.explain(Field::MemoryUsed, nvidia::SHARED_MEMORY);
+            }
+            Err(gap) => reading.explain(Field::MemoryUsed, gap.reason()),
+        }
+        reading.memory_reserved_bytes = self.bytes(Column::MemoryReserved).ok();
+    }
+
+    fn video_load(&self, column: Column, field: Field, reading: &mut Reading) -> Option<f64> {
+        match self.gauge(column) {
+            // Many cards have no such engine, which needs no explanation.
+            Err(Gap::Unsupported) => None,
+            percent => reading.known(field, percent.map_err(Gap::reason)),
+        }
+    }
+
+    fn add_health(&self, reading: &mut Reading) {
+        let celsius = self.gauge(Column::Temperature).map_err(Gap::reason);
+        reading.temperature_celsius = reading.known(Field::Temperature, celsius);
+        let watts = self.gauge(Column::Power).map_err(Gap::reason);
+        reading.power_watts = reading.known(Field::Power, watts);
+        reading.throttled = self.clock_event_mask().map(nvidia::throttles);
         reading.ecc_corrected = self.number(Column::EccCorrected).ok();
         reading.ecc_uncorrected = self.number(Column::EccUncorrected).ok();
-        reading
+        reading.remapped_rows_corrected = self.number(Column::RemappedCorrected).ok();
+        reading.remapped_rows_uncorrected = self.number(Column::RemappedUncorrected).ok();
+        let signs = ResetSigns {
+            recovery_action: self.recovery_action(),
+            is_remapping_pending: self.yes_or_no(Column::RemappingPending),
+            has_remapping_failed: self.yes_or_no(Column::RemappingFailed),
+        };
+        reading.needs_reset = signs.needs_reset();
+    }
+
+    fn clock_event_mask(&self) -> Option<u64> {
+        let digits = self.cell(Column::Throttle).ok()?.strip_prefix("0x")?;
+        u64::from_str_radix(digits, 16).ok()
+    }
+
+    /// The column's older name asks only whether a reset is required.
+    fn recovery_action(&self) -> Option<&str> {
+        match self.cell(Column::RecoveryAction) {
+            Ok("Yes") | Err(Gap::Fault("[GPU requires reset]")) => Some("Reset"),
+            Ok("No") => Some(nvidia::NO_RECOVERY_ACTION),
+            action => action.ok(),
+        }
+    }
+
+    fn add_details(&self, reading: &mut Reading) {
+        reading.core_clock_mhz = self.gauge(Column::CoreClock).ok();
+        reading.memory_clock_mhz = self.gauge(Column::MemoryClock).ok();
+        reading.memory_temperature_celsius = self.gauge(Column::MemoryTemperature).ok();
+        reading.power_limit_watts = self.gauge(Column::PowerLimit).ok();
+        reading.fan_percent = self.gauge(Column::Fan).ok();
+        reading.memory_percent = self.gauge(Column::MemoryLoad).ok();
+        reading.pcie_generation = self.number(Column::PcieGeneration).ok();
+        reading.pcie_width = self.number(Column::PcieWidth).ok();
+        reading.pcie_max_width = self.number(Column::PcieMaxWidth).ok();
     }
 }
 
@@ -144,6 +231,10 @@ mod tests {
     use crate::lines::{Answer, Op};
     use crate::tests::seeded;
 
+    fn column_count() -> usize {
+        Columns::default().iter().len()
+    }
+
     fn parse_line(line: &str) -> Option<(PciAddress, Report)> {
         parse(line, &Columns::default())
     }
@@ -154,8 +245,8 @@ mod tests {
             "Unable to determine the device handle for GPU 0000:02:00.0: GPU is lost.  Reboot the system",
             "Unable to determine the device handle for GPU0000:02:00.0: Unknown Error",
             "Unable to determine the device handle for GPU1: 0000:02:00.0: Unknown Error",
-            &format!("00000000:02:00.0{}", ", [GPU is lost]".repeat(14)),
-            &format!("00000000:02:00.0{}", ", [GPU requires reset]".repeat(14)),
+            &format!("00000000:02:00.0{}", ", [GPU is lost]".repeat(column_count())),
+            &format!("00000000:02:00.0{}", ", [GPU requires reset]".repeat(column_count())),
         ] {
             let (address, report) = parse_line(line).unwrap();
             assert_eq!(address.to_string(), "0000:02:00.0");
@@ -180,7 +271,7 @@ mod tests {
 
         #[test]
         fn rubbish_in_cells_gives_a_value_or_a_reason_and_survives_the_lines(
-            cells in prop::collection::vec(r"[^,]{0,8}|-?[0-9]{1,22}|\[N/A\]|\[[a-z ]*\]|NaN|inf|1e999|0x[0-9a-f]{0,18}", 14),
+            cells in prop::collection::vec(r"[^,]{0,8}|-?[0-9]{1,22}|\[N/A\]|\[[a-z ]*\]|NaN|inf|1e999|0x[0-9a-f]{0,18}", column_count()),
         ) {
             let (_, report) = parse_line(&format!("00000000:01:00.0, {}", cells.join(", "))).unwrap();
             let Ok(row) = report else { return Ok(()) };

@@ -1,4 +1,4 @@
-//! One running nvidia-smi. A thread dates each line as it comes, as one left in the pipe would pass for new.
+//! One running nvidia-smi. A thread notes when each line arrives: one left in the pipe would pass for new.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read};
@@ -18,8 +18,13 @@ use crate::{PciAddress, die_with_parent};
 const MAX_LINE_BYTES: u64 = 4096;
 const MAX_REMARK_BYTES: usize = 512;
 
-/// Each card's latest report, and when it came.
-pub type Reports = BTreeMap<PciAddress, (Duration, Report)>;
+/// Each card's latest report.
+pub type Reports = BTreeMap<PciAddress, DatedReport>;
+
+pub struct DatedReport {
+    pub received: Duration,
+    pub report: Report,
+}
 
 #[derive(Default)]
 pub struct Output {
@@ -31,14 +36,14 @@ pub struct Output {
 }
 
 #[derive(Default)]
-struct Inbox {
+struct SharedOutput {
     output: Mutex<Output>,
     changed: Condvar,
 }
 
 pub struct Run {
     child: Child,
-    inbox: Arc<Inbox>,
+    shared: Arc<SharedOutput>,
 }
 
 impl Run {
@@ -48,17 +53,18 @@ impl Run {
         command.arg(columns.query()).arg("--format=csv,noheader,nounits").args(options);
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         die_with_parent(&mut command);
-        let run = Self { child: command.spawn()?, inbox: Arc::default() };
-        let (inbox, columns) = (Arc::downgrade(&run.inbox), columns.clone());
-        thread::Builder::new().spawn(move || listen(BufReader::new(reader), &columns, clock, &inbox))?;
+        let run = Self { child: command.spawn()?, shared: Arc::default() };
+        let shared = Arc::downgrade(&run.shared);
+        let columns = columns.clone();
+        thread::Builder::new().spawn(move || listen(BufReader::new(reader), &columns, clock, &shared))?;
         Ok(run)
     }
 
-    /// Waits until the output is `enough`, the tool ends or `patience` runs out, and takes the reports that have come.
-    pub fn take(&self, patience: Duration, enough: impl Fn(&Output) -> bool) -> Output {
-        let output = self.inbox.output.lock().unwrap_or_else(PoisonError::into_inner);
+    /// Waits until the output is `enough`, the tool ends or `timeout` runs out, and takes the reports that have come.
+    pub fn take(&self, timeout: Duration, enough: impl Fn(&Output) -> bool) -> Output {
+        let output = self.shared.output.lock().unwrap_or_else(PoisonError::into_inner);
         let waiting = |output: &mut Output| !output.has_ended && !enough(output);
-        let waited = self.inbox.changed.wait_timeout_while(output, patience, waiting);
+        let waited = self.shared.changed.wait_timeout_while(output, timeout, waiting);
         let (mut output, _) = waited.unwrap_or_else(PoisonError::into_inner);
         Output { reports: mem::take(&mut output.reports), remarks: output.remarks.clone(), ..*output }
     }
@@ -66,46 +72,50 @@ impl Run {
 
 impl Drop for Run {
     fn drop(&mut self) {
-        let _ = self.child.kill().and_then(|()| self.child.wait());
+        if self.child.kill().is_ok() {
+            let _ = self.child.wait();
+        }
     }
 }
 
-fn listen(mut pipe: impl BufRead, columns: &Columns, clock: Clock, inbox: &Weak<Inbox>) {
+fn listen(mut pipe: impl BufRead, columns: &Columns, clock: Clock, shared: &Weak<SharedOutput>) {
     loop {
         let line = next_line(&mut pipe);
-        let Some(inbox) = inbox.upgrade() else { return };
-        let mut output = inbox.output.lock().unwrap_or_else(PoisonError::into_inner);
-        inbox.changed.notify_all();
+        let Some(shared) = shared.upgrade() else { return };
+        let mut output = shared.output.lock().unwrap_or_else(PoisonError::into_inner);
+        shared.changed.notify_all();
         let Some(line) = line else {
             output.has_ended = true;
             return;
         };
         if let Some((address, report)) = row::parse(&line, columns) {
             output.has_reported = true;
-            file(&mut output.reports, [(address, (clock(), report))]);
+            store(&mut output.reports, address, DatedReport { received: clock(), report });
         } else if !line.is_empty() && output.remarks.len() + line.len() < MAX_REMARK_BYTES {
             output.remarks = format!("{} {line}", output.remarks).trim().to_owned();
         }
     }
 }
 
-/// Adds reports, up to the limit on cards.
-pub fn file(reports: &mut Reports, new: impl IntoIterator<Item = (PciAddress, (Duration, Report))>) {
-    for (address, report) in new {
-        if reports.len() < MAX_CARDS || reports.contains_key(&address) {
-            reports.insert(address, report);
-        }
+/// Replaces a card's report, or adds it if there are fewer cards than the limit.
+pub fn store(reports: &mut Reports, address: PciAddress, report: DatedReport) {
+    if reports.len() < MAX_CARDS || reports.contains_key(&address) {
+        reports.insert(address, report);
     }
 }
 
 /// A line that is too long, or was cut short by the tool's death, comes back empty.
 fn next_line(pipe: &mut impl BufRead) -> Option<String> {
     let mut line = Vec::new();
-    pipe.take(MAX_LINE_BYTES).read_until(b'\n', &mut line).ok().filter(|length| *length > 0)?;
+    let length = pipe.take(MAX_LINE_BYTES).read_until(b'\n', &mut line).ok()?;
+    if length == 0 {
+        return None;
+    }
     if line.ends_with(b"\n") {
         return Some(String::from_utf8_lossy(&line).trim().to_owned());
     }
-    pipe.skip_until(b'\n').ok().map(|_| String::new())
+    pipe.skip_until(b'\n').ok()?;
+    Some(String::new())
 }
 
 #[cfg(test)]

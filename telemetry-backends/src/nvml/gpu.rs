@@ -1,35 +1,50 @@
-//! One open NVML card.
+//! One open NVML card. It shares no state with the others, so it can be read on any thread.
 
 use std::iter;
 use std::path::Path;
 
-use nvml_wrapper::enum_wrappers::device::{EccCounter, MemoryError, TemperatureSensor};
 use nvml_wrapper::error::NvmlError;
 
-use super::errors::{is_loss, is_refusal, of_query};
-use crate::clock::{Clock, Recent};
-use crate::ffi::nvml::{Handle, XidEvents};
-use crate::nvidia::{MIG_HIDES_LOAD, SHARED_MEMORY, UNNAMED, VENDOR, throttles};
+use super::details::{Details, StepSum};
+use super::errors::{is_refusal, of_query, unless_lost};
+use super::health::Health;
+use super::load::{self, Load};
+use crate::background::Background;
+use crate::clock::{Clock, DETAILS_PERIOD, HEALTH_PERIOD, Timer};
+use crate::ffi::nvml::{Answer, Handle, XidEvents};
+use crate::nvidia::{self, UNNAMED, VENDOR};
 use crate::sysfs::power::PowerState;
 use crate::{Card, Field, PciAddress, Reading};
 
 /// A card in an XID storm must not hold up the read; the rest wait for the next.
 const MAX_XIDS_PER_READ: usize = 64;
-
-type Answer<T> = Result<T, NvmlError>;
+const HEALTH_IS_LATE: &str = "the driver is slow to answer this query; if that lasts, see the kernel's log";
 
 pub struct Gpu {
     handle: Handle,
     power_state: PowerState,
+    load: Load,
+    health: Background<Health>,
+    details: Background<Details>,
+    pcie_rx: StepSum,
+    pcie_tx: StepSum,
     xids: Option<XidEvents>,
-    /// The last reading that asked everything. Until it ages, only its load and memory are asked again.
-    full: Recent<Reading>,
+    xid_timer: Timer,
 }
 
 impl Gpu {
     pub fn new(handle: Handle, sysfs_root: &Path) -> Self {
-        let power_state = address(&handle).map(|address| PowerState::at(sysfs_root, address)).unwrap_or_default();
-        Self { xids: handle.watch_xids(), handle, power_state, full: Recent::default() }
+        Self {
+            power_state: address(&handle).map(|address| PowerState::at(sysfs_root, address)).unwrap_or_default(),
+            load: Load::new(),
+            health: Background::new(HEALTH_PERIOD),
+            details: Background::new(DETAILS_PERIOD),
+            pcie_rx: StepSum::default(),
+            pcie_tx: StepSum::default(),
+            xids: handle.watch_xids(),
+            xid_timer: Timer::new(HEALTH_PERIOD),
+            handle,
+        }
     }
 
     pub fn describe(&self) -> Answer<Card> {
@@ -39,113 +54,68 @@ impl Gpu {
         card.uuid = unless_lost(device.uuid())?.ok();
         card.pci = address(&self.handle);
         card.driver = device.nvml().sys_driver_version().ok();
-        card.device_files.extend(device.minor_number().map(|minor| format!("/dev/nvidia{minor}").into()));
-        match self.handle.memory() {
+        if let Ok(minor) = device.minor_number() {
+            card.device_files.push(format!("/dev/nvidia{minor}").into());
+        }
+        match load::memory(&self.handle) {
             Ok(memory) => card.set_memory_total(Ok(memory.total)),
-            Err(NvmlError::NotSupported) => card.shares_system_memory = true,
+            Err(NvmlError::NotSupported) if nvidia::shares_system_memory(&card.name) => {
+                card.shares_system_memory = true;
+            }
             Err(error) if is_refusal(&error) => card.set_memory_total(Err(of_query(&error))),
             Err(error) => return Err(error),
         }
         Ok(card)
     }
 
+    /// Only the load and memory queries can delay this, and each runs once at most.
     pub fn read(&mut self, clock: Clock) -> Answer<Reading> {
         if self.power_state.is_asleep() {
             return Ok(Reading::asleep());
         }
-        let quick = self.full.get(clock()).and_then(|full| self.read_quickly(full.clone()).ok());
-        // A slow card may have taken so long that the reused values are now too old.
-        if let Some(reading) = quick.filter(|_| self.full.get(clock()).is_some()) {
-            return Ok(reading);
-        }
-        self.full = Recent::default();
-        let reading = self.read_fully(clock);
-        let xids = self.xids.iter().flat_map(|events| iter::from_fn(|| events.next()));
-        let xids: Vec<u32> = xids.take(MAX_XIDS_PER_READ).collect();
-        match reading {
-            // An error can't carry the XID that tells why the card was lost, so the error waits for the next read.
-            Err(error) if !xids.is_empty() => Ok(Reading { xids, ..Reading::unknown(&of_query(&error)) }),
-            reading => reading.map(|reading| Reading { xids, ..reading }),
-        }
-    }
-
-    fn compute(&self) -> Answer<f64> {
-        Ok(self.handle.device().utilization_rates()?.gpu.into())
-    }
-
-    fn encoder(&self) -> Answer<f64> {
-        Ok(self.handle.device().encoder_utilization()?.utilization.into())
-    }
-
-    fn decoder(&self) -> Answer<f64> {
-        Ok(self.handle.device().decoder_utilization()?.utilization.into())
-    }
-
-    fn memory_used(&self) -> Answer<u64> {
-        Ok(self.handle.memory()?.used)
-    }
-
-    fn read_quickly(&self, mut reading: Reading) -> Answer<Reading> {
-        reading.compute_percent = reading.compute_percent.map(|_| self.compute()).transpose()?;
-        reading.encoder_percent = reading.encoder_percent.map(|_| self.encoder()).transpose()?;
-        reading.decoder_percent = reading.decoder_percent.map(|_| self.decoder()).transpose()?;
-        reading.memory_used_bytes = reading.memory_used_bytes.map(|_| self.memory_used()).transpose()?;
-        Ok(reading)
-    }
-
-    fn read_fully(&mut self, clock: Clock) -> Answer<Reading> {
         let mut reading = Reading::default();
-        let is_settled = self.read_load(&mut reading)?;
-        let taken = clock();
-        self.read_health(&mut reading)?;
-        if is_settled {
-            self.full.set(taken, reading.clone());
+        if let Err(error) = self.load.read(&self.handle, clock(), &mut reading) {
+            return self.last_xids_or(error);
+        }
+        self.add_health(clock, &mut reading);
+        self.add_details(clock, &mut reading);
+        let now = clock();
+        if self.xid_timer.is_due(now) {
+            self.xid_timer.restart(now);
+            reading.xids = self.take_xids();
         }
         Ok(reading)
     }
 
-    /// False if a query failed in a way that the next read should try again.
-    fn read_load(&self, reading: &mut Reading) -> Answer<bool> {
-        let is_fault = |error: Option<&NvmlError>| error.is_some_and(|error| !is_refusal(error));
-        let compute = unless_lost(self.compute())?;
-        let memory = match unless_lost(self.memory_used())? {
-            // Some drivers report a card that fell off the bus as an unknown error in every query.
-            Err(error) if !is_refusal(&error) && is_fault(compute.as_ref().err()) => return Err(error),
-            memory => memory,
-        };
-        let (encoder, decoder) = (unless_lost(self.encoder())?, unless_lost(self.decoder())?);
-        let errors = [compute.as_ref().err(), memory.as_ref().err(), encoder.as_ref().err(), decoder.as_ref().err()];
-        let is_settled = !errors.into_iter().any(is_fault);
-
-        reading.load_unsupported = compute.as_ref().is_err_and(is_refusal);
-        let is_mig = reading.load_unsupported && self.handle.device().mig_mode().is_ok_and(|mode| mode.current == 1);
-        let compute = compute.map_err(|error| if is_mig { MIG_HIDES_LOAD.to_owned() } else { of_query(&error) });
-        reading.compute_percent = reading.known(Field::Compute, compute);
-        let memory = memory.map_err(|error| match error {
-            NvmlError::NotSupported => SHARED_MEMORY.to_owned(),
-            error => of_query(&error),
-        });
-        reading.memory_used_bytes = reading.known(Field::MemoryUsed, memory);
-        let mut engine = |field, load: Answer<f64>| match load {
-            Err(NvmlError::NotSupported) => None,
-            load => reading.known(field, load.map_err(|error| of_query(&error))),
-        };
-        (reading.encoder_percent, reading.decoder_percent) =
-            (engine(Field::Encoder, encoder), engine(Field::Decoder, decoder));
-        Ok(is_settled)
+    fn add_health(&mut self, clock: Clock, reading: &mut Reading) {
+        match self.health.get(clock, &self.handle, Health::measure) {
+            Some(health) => health.add_to(reading),
+            None => {
+                reading.explain(Field::Temperature, HEALTH_IS_LATE);
+                reading.explain(Field::Power, HEALTH_IS_LATE);
+            }
+        }
     }
 
-    fn read_health(&self, reading: &mut Reading) -> Answer<()> {
-        let device = self.handle.device();
-        let gauge = |answer: Answer<u32>| Answer::Ok(unless_lost(answer)?.map(f64::from).map_err(|e| of_query(&e)));
-        let celsius = gauge(device.temperature(TemperatureSensor::Gpu))?;
-        reading.temperature_celsius = reading.known(Field::Temperature, celsius);
-        reading.power_watts = reading.known(Field::Power, gauge(device.power_usage())?).map(|milli| milli / 1e3);
-        reading.throttled = device.current_throttle_reasons().ok().map(|reasons| throttles(reasons.bits()));
-        let ecc = |kind| device.total_ecc_errors(kind, EccCounter::Volatile).ok();
-        reading.ecc_corrected = ecc(MemoryError::Corrected);
-        reading.ecc_uncorrected = reading.ecc_corrected.and_then(|_| ecc(MemoryError::Uncorrected));
-        Ok(())
+    fn add_details(&mut self, clock: Clock, reading: &mut Reading) {
+        let Some(details) = self.details.get(clock, &self.handle, Details::measure) else { return };
+        details.add_to(reading);
+        reading.pcie_rx_bytes = details.pcie_rx.map(|counter| self.pcie_rx.add(counter));
+        reading.pcie_tx_bytes = details.pcie_tx.map(|counter| self.pcie_tx.add(counter));
+    }
+
+    /// An error can't carry the XID that tells why the card was lost, so that goes first and the error waits.
+    fn last_xids_or(&self, error: NvmlError) -> Answer<Reading> {
+        let xids = self.take_xids();
+        if xids.is_empty() {
+            return Err(error);
+        }
+        Ok(Reading { xids, ..Reading::unknown(&of_query(&error)) })
+    }
+
+    fn take_xids(&self) -> Vec<u32> {
+        let Some(events) = &self.xids else { return Vec::new() };
+        iter::from_fn(|| events.next()).take(MAX_XIDS_PER_READ).collect()
     }
 }
 
@@ -153,10 +123,7 @@ fn address(handle: &Handle) -> Option<PciAddress> {
     handle.device().pci_info().ok()?.bus_id.parse().ok()
 }
 
-/// Parts the loss of the card, which ends the read, from the failure of one query.
-fn unless_lost<T>(answer: Answer<T>) -> Answer<Answer<T>> {
-    match answer {
-        Err(error) if is_loss(&error) => Err(error),
-        answer => Ok(answer),
-    }
-}
+const _: () = {
+    const fn assert_send<T: Send>() {}
+    assert_send::<Gpu>();
+};

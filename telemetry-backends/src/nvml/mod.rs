@@ -1,12 +1,15 @@
 //! The NVML back end. Keys are NVML's indexes, which it gives without opening a card.
 
+mod details;
 mod errors;
 mod gpu;
+mod health;
+mod load;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::path::PathBuf;
-use std::rc::Rc;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use nvml_wrapper::Nvml;
 use nvml_wrapper::error::NvmlError;
@@ -29,9 +32,22 @@ pub struct NvmlProbe {
 }
 
 struct Session {
-    nvml: Rc<Nvml>,
+    nvml: Arc<Nvml>,
     driver: DriverState,
     open: BTreeMap<u32, Gpu>,
+}
+
+impl Session {
+    /// Opens the card on first use.
+    fn gpu(&mut self, index: u32, sysfs_root: &Path) -> Result<&mut Gpu, NvmlError> {
+        match self.open.entry(index) {
+            Entry::Occupied(open) => Ok(open.into_mut()),
+            Entry::Vacant(closed) => {
+                let handle = Handle::open(&self.nvml, index)?;
+                Ok(closed.insert(Gpu::new(handle, sysfs_root)))
+            }
+        }
+    }
 }
 
 impl NvmlProbe {
@@ -42,16 +58,22 @@ impl NvmlProbe {
 
     fn count(&mut self) -> Result<u32, NvmlError> {
         let driver = DriverState::look(&self.sysfs_root);
-        // The old session ends first: NVML looks for cards again only once it has been shut down.
-        let session = match self.session.take().filter(|session| session.driver == driver) {
+        if self.session.as_ref().is_some_and(|session| session.driver != driver) {
+            // NVML looks for cards again only once it has been shut down.
+            self.session = None;
+        }
+        let session = match self.session.take() {
             Some(session) => session,
             None => {
                 let nvml = Nvml::builder().lib_path(self.library.as_os_str()).init()?;
-                Session { nvml: Rc::new(nvml), driver, open: BTreeMap::new() }
+                Session { nvml: Arc::new(nvml), driver, open: BTreeMap::new() }
             }
         };
         let count = session.nvml.device_count()?;
-        self.session = (count > 0).then_some(session);
+        // Without a card the library is shut down, so that the next call looks again.
+        if count > 0 {
+            self.session = Some(session);
+        }
         Ok(count)
     }
 
@@ -59,15 +81,12 @@ impl NvmlProbe {
         let (Some(session), Ok(index)) = (&mut self.session, key.parse()) else {
             return Err(ProbeError::lost(format!("NVML lists no card {key:?}")));
         };
-        let answer = match session.open.entry(index) {
-            Entry::Occupied(open) => ask(open.into_mut()),
-            Entry::Vacant(closed) => Handle::open(&session.nvml, index)
-                .and_then(|handle| ask(closed.insert(Gpu::new(handle, &self.sysfs_root)))),
-        };
-        answer.map_err(|error| {
+        let answer = session.gpu(index, &self.sysfs_root).and_then(ask);
+        if answer.is_err() {
+            // The next request opens the card anew.
             session.open.remove(&index);
-            errors::of_card(index, &error)
-        })
+        }
+        answer.map_err(|error| errors::of_card(index, &error))
     }
 }
 

@@ -1,14 +1,17 @@
-//! The readings that the amdgpu driver puts in sysfs.
+//! One card of the amdgpu driver.
 
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::attribute::{Attribute, entries, file_name, text};
+use super::attribute::{Attribute, text};
+use super::details::{self, DetailFiles, EccCounts};
 use super::device::Device;
+use super::hwmon::Hwmon;
 use super::power::PowerState;
-use crate::clock::{Recent, since_boot};
+use crate::background::Background;
+use crate::clock::{Clock, DETAILS_PERIOD, HEALTH_PERIOD};
 use crate::{Field, ProbeError, Reading};
 
 pub struct Amdgpu {
@@ -16,26 +19,46 @@ pub struct Amdgpu {
     /// Held open so that a card plugged in at the same address can't get the same inode.
     _folder: File,
     inode: u64,
+    files: Files,
+    ecc_counts: Background<Option<EccCounts>>,
+    details: Background<Reading>,
+}
+
+/// Which of the driver's files this card has.
+struct Files {
     power_state: PowerState,
     load: Attribute,
     has_load: bool,
-    memory_used: Attribute,
+    vram_used: Attribute,
+    /// Only for an APU.
+    gtt_used: Option<Attribute>,
     /// In order of preference, like `power`.
     temperature: Vec<Attribute>,
     power: Vec<Attribute>,
     video: Option<Attribute>,
-    ecc: Option<Attribute>,
-    ecc_counts: Recent<Option<(u64, u64)>>,
+    ecc: Option<PathBuf>,
+    details: DetailFiles,
 }
 
 /// The driver gives 0 for a card that has none.
 pub fn uuid(device: &Device) -> Option<String> {
-    let id = u64::from_str_radix(text(device.path.join("unique_id"))?.trim_start_matches("0x"), 16).ok()?;
-    (id != 0).then(|| format!("{id:016x}"))
+    let digits = text(device.path.join("unique_id"))?;
+    match u64::from_str_radix(digits.trim_start_matches("0x"), 16) {
+        Ok(0) | Err(_) => None,
+        Ok(id) => Some(format!("{id:016x}")),
+    }
 }
 
-pub fn memory_total(device: &Device) -> Result<u64, String> {
+pub fn vram_total(device: &Device) -> Result<u64, String> {
     Attribute::new(device.path.join("mem_info_vram_total")).number()
+}
+
+/// An APU's VRAM is a small part of the host's RAM. Most of what it can use is GTT: RAM that the driver maps for it.
+pub fn apu_gtt_total(device: &Device) -> Option<u64> {
+    if !device.is_amd_apu() {
+        return None;
+    }
+    Attribute::new(device.path.join("mem_info_gtt_total")).number().ok()
 }
 
 /// Only the packaged driver has a version of its own; the kernel's goes by the kernel's.
@@ -44,67 +67,107 @@ pub fn driver_version(root: &Path) -> String {
         .unwrap_or_else(|| rustix::system::uname().release().to_string_lossy().into_owned())
 }
 
+impl Files {
+    fn find(device: &Device) -> Self {
+        let path = &device.path;
+        let hwmon = Hwmon::of(device);
+        let load = path.join("gpu_busy_percent");
+        let ecc = path.join("ras/umc_err_count");
+        Self {
+            power_state: PowerState::of(path),
+            has_load: load.exists(),
+            load: Attribute::new(load),
+            vram_used: Attribute::new(path.join("mem_info_vram_used")),
+            gtt_used: apu_gtt_total(device).map(|_| Attribute::new(path.join("mem_info_gtt_used"))),
+            temperature: attributes([hwmon.edge_temperature(), hwmon.labelled("junction")]),
+            power: attributes([hwmon.file("power1_average"), hwmon.file("power1_input")]),
+            video: Attribute::if_present(path.join("vcn_busy_percent")),
+            ecc: Some(ecc).filter(|ecc| ecc.exists()),
+            details: DetailFiles::find(path, &hwmon),
+        }
+    }
+}
+
 impl Amdgpu {
     pub fn open(device: &Device) -> Result<Self, ProbeError> {
         let path = device.path.clone();
         let folder = File::open(&path).map_err(|error| gone(&path, &error))?;
-        let sensors = device.hwmon().map(entries).unwrap_or_default();
-        let named = |name: &str| sensors.iter().find(|path| file_name(path) == name).cloned();
-        let labelled = |wanted: &str| {
-            let has_label =
-                |path: &&PathBuf| file_name(path).ends_with("_label") && text(path).as_deref() == Some(wanted);
-            named(&file_name(sensors.iter().find(has_label)?).replace("_label", "_input"))
-        };
-        // Older kernels have one sensor, the edge, and no labels.
-        let unlabelled = named("temp1_input").filter(|_| named("temp1_label").is_none());
-        let attributes = |paths: [Option<PathBuf>; 2]| paths.into_iter().flatten().map(Attribute::new).collect();
-        let load = path.join("gpu_busy_percent");
         Ok(Self {
             inode: folder.metadata().map_err(|error| gone(&path, &error))?.ino(),
             _folder: folder,
-            power_state: PowerState::of(&path),
-            has_load: load.exists(),
-            load: Attribute::new(load),
-            memory_used: Attribute::new(path.join("mem_info_vram_used")),
-            temperature: attributes([labelled("edge").or(unlabelled), labelled("junction")]),
-            power: attributes([named("power1_average"), named("power1_input")]),
-            video: Attribute::if_present(path.join("vcn_busy_percent")),
-            ecc: Attribute::if_present(path.join("ras/umc_err_count")),
-            ecc_counts: Recent::default(),
+            files: Files::find(device),
+            ecc_counts: Background::new(HEALTH_PERIOD),
+            details: Background::new(DETAILS_PERIOD),
             path,
         })
     }
 
-    /// A reading whose load, memory, temperature and power come from `measure`, which runs only if the card is awake.
-    pub fn read(
-        &mut self,
-        measure: impl FnOnce(&mut Self) -> Result<Reading, ProbeError>,
-    ) -> Result<Reading, ProbeError> {
-        if fs::metadata(&self.path).map_err(|error| gone(&self.path, &error))?.ino() != self.inode {
+    /// A driver that is still starting adds files after the card appears.
+    pub fn find_files_again(&mut self, device: &Device) {
+        self.files = Files::find(device);
+    }
+
+    pub fn check_presence(&self) -> Result<(), ProbeError> {
+        let metadata = fs::metadata(&self.path).map_err(|error| gone(&self.path, &error))?;
+        if metadata.ino() != self.inode {
             return Err(gone(&self.path, &io::Error::other("another device took its place")));
         }
-        if self.power_state.is_asleep() {
+        Ok(())
+    }
+
+    /// `add_basics` supplies load, VRAM use, temperature and power. It runs only if the card is there and awake.
+    pub fn read(
+        &mut self,
+        clock: Clock,
+        add_basics: impl FnOnce(&mut Self, &mut Reading) -> Result<(), ProbeError>,
+    ) -> Result<Reading, ProbeError> {
+        self.check_presence()?;
+        if self.files.power_state.is_asleep() {
             return Ok(Reading::asleep());
         }
-        let mut reading = measure(self)?;
-        // One engine both encodes and decodes.
-        reading.encoder_percent = self.video.as_mut().and_then(|video| video.number::<u32>().ok()).map(f64::from);
-        // Each look at the counters makes the driver query the hardware.
-        let counts = self.ecc_counts.get_or_take(since_boot(), || self.ecc.as_mut()?.parse(ecc_counts).ok());
-        (reading.ecc_corrected, reading.ecc_uncorrected) = counts.unzip();
+        let details = self.details.get(clock, &self.files.details, DetailFiles::read);
+        let mut reading = details.cloned().unwrap_or_default();
+        add_basics(self, &mut reading)?;
+        self.add_gtt_use(&mut reading);
+        if let Some(video) = &mut self.files.video {
+            // One engine both encodes and decodes.
+            reading.encoder_percent = video.number::<u32>().ok().map(f64::from);
+        }
+        self.add_ecc_counts(clock, &mut reading);
         Ok(reading)
     }
 
-    pub fn measure(&mut self) -> Reading {
-        let mut reading = Reading { load_unsupported: !self.has_load, ..Reading::default() };
-        reading.compute_percent = reading.known(Field::Compute, self.load.number::<u32>().map(f64::from));
-        reading.memory_used_bytes = reading.known(Field::MemoryUsed, self.memory_used.number());
-        let millidegrees = first_that_works(&mut self.temperature, "edge or junction temperature");
+    /// Load, VRAM use, temperature and power, from sysfs.
+    pub fn add_basics(&mut self, reading: &mut Reading) {
+        let files = &mut self.files;
+        reading.load_unsupported = !files.has_load;
+        reading.compute_percent = reading.known(Field::Compute, files.load.number::<u32>().map(f64::from));
+        reading.memory_used_bytes = reading.known(Field::MemoryUsed, files.vram_used.number());
+        let millidegrees = first_that_works(&mut files.temperature, "edge or junction temperature");
         reading.temperature_celsius = reading.known(Field::Temperature, millidegrees).map(|value| value / 1e3);
-        let microwatts = first_that_works(&mut self.power, "power");
+        let microwatts = first_that_works(&mut files.power, "power");
         reading.power_watts = reading.known(Field::Power, microwatts).map(|value| value / 1e6);
-        reading
     }
+
+    fn add_gtt_use(&mut self, reading: &mut Reading) {
+        let Some(gtt_used) = &mut self.files.gtt_used else { return };
+        let Some(vram_used) = reading.memory_used_bytes else { return };
+        let sum = gtt_used.number().map(|gtt_used| vram_used.saturating_add(gtt_used));
+        reading.memory_used_bytes = reading.known(Field::MemoryUsed, sum);
+    }
+
+    /// Each look at the counters makes the driver query the hardware.
+    fn add_ecc_counts(&mut self, clock: Clock, reading: &mut Reading) {
+        let Some(file) = &self.files.ecc else { return };
+        if let Some(Some(counts)) = self.ecc_counts.get(clock, file, |file| details::ecc_counts(file)) {
+            reading.ecc_corrected = Some(counts.corrected);
+            reading.ecc_uncorrected = Some(counts.uncorrected);
+        }
+    }
+}
+
+fn attributes(paths: [Option<PathBuf>; 2]) -> Vec<Attribute> {
+    paths.into_iter().flatten().map(Attribute::new).collect()
 }
 
 fn gone(path: &Path, error: &io::Error) -> ProbeError {
@@ -117,14 +180,8 @@ fn first_that_works(sensors: &mut [Attribute], quantity: &str) -> Result<f64, St
     for sensor in sensors {
         match sensor.number::<i64>() {
             Ok(value) => return Ok(value as f64),
-            Err(reason) => first_failure.get_or_insert(reason),
-        };
+            Err(reason) => first_failure = first_failure.or(Some(reason)),
+        }
     }
     Err(first_failure.unwrap_or_else(|| format!("the driver shows no {quantity} sensor for this card")))
-}
-
-/// Corrected and uncorrected, from `ue: 0` and `ce: 2` on lines of their own.
-fn ecc_counts(text: &str) -> Option<(u64, u64)> {
-    let count = |kind: &str| text.lines().find_map(|line| line.strip_prefix(kind)?.trim().parse().ok());
-    count("ce:").zip(count("ue:"))
 }

@@ -6,6 +6,8 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use rustix::io::Errno;
+
 /// The kernel gives an attribute one page.
 const MAX_TEXT_BYTES: usize = 4096;
 const MAX_VALUE_BYTES: usize = 64;
@@ -15,12 +17,14 @@ pub fn text(path: impl AsRef<Path>) -> Option<String> {
     let mut bytes = [0; MAX_TEXT_BYTES];
     let length = File::open(path).ok()?.read_at(&mut bytes, 0).ok()?;
     let text = String::from_utf8_lossy(&bytes[..length]);
-    Some(text.trim_matches(|c: char| c.is_whitespace() || c == '\0').to_owned()).filter(|text| !text.is_empty())
+    let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\0');
+    if text.is_empty() { None } else { Some(text.to_owned()) }
 }
 
 /// What a folder holds, in order; nothing if it can't be listed.
 pub fn entries(folder: impl AsRef<Path>) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let Ok(listing) = fs::read_dir(folder) else { return Vec::new() };
+    let mut paths: Vec<_> = listing.flatten().map(|entry| entry.path()).collect();
     paths.sort();
     paths
 }
@@ -42,7 +46,7 @@ impl Attribute {
 
     /// `None` for a file that this card or kernel doesn't have, so that it isn't looked for on every read.
     pub fn if_present(path: PathBuf) -> Option<Self> {
-        path.exists().then(|| Self::new(path))
+        if path.exists() { Some(Self::new(path)) } else { None }
     }
 
     pub fn number<T: FromStr>(&mut self) -> Result<T, String> {
@@ -59,7 +63,10 @@ impl Attribute {
     }
 
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
-        let file = self.file.take().map_or_else(|| File::open(&self.path), Ok)?;
+        let file = match self.file.take() {
+            Some(file) => file,
+            None => File::open(&self.path)?,
+        };
         let length = file.read_at(bytes, 0)?;
         self.file = Some(file);
         Ok(length)
@@ -67,10 +74,29 @@ impl Attribute {
 
     fn explain(&self, error: &io::Error) -> String {
         let path = self.path.display();
+        // amdgpu's own answer, not the file's mode, which gives EACCES.
+        if matches!(Errno::from_io_error(error), Some(Errno::PERM | Errno::BUSY)) {
+            return format!(
+                "cannot read {path}: the card is resetting or suspended; if that lasts, see the kernel's log"
+            );
+        }
         match error.kind() {
             io::ErrorKind::NotFound => format!("there is no {path}: this card or kernel doesn't report it"),
             io::ErrorKind::PermissionDenied => format!("cannot read {path}: {error}; let the agent's user read it"),
             _ => format!("cannot read {path}: {error}; see the kernel's log"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_file_s_mode_is_blamed_on_permissions() {
+        let advice = |errno: Errno| Attribute::new("gpu_busy_percent".into()).explain(&errno.into());
+
+        assert!(advice(Errno::ACCESS).contains("let the agent's user read it"));
+        assert!(advice(Errno::PERM).contains("resetting or suspended"));
     }
 }

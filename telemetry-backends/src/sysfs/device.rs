@@ -1,12 +1,16 @@
 //! Finds the graphics devices in a sysfs tree, and tells what kind each is.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::path::{Path, PathBuf};
 
 use super::attribute::{entries, file_name, text};
 use super::names::{self, PciId};
 use crate::{Form, PciAddress, ProbeError};
 
+const DISPLAY_CLASS: &str = "0x03";
+/// Cards without a display engine, such as AMD's Instinct MI300.
+const ACCELERATOR_CLASS: &str = "0x12";
 /// Display drivers of devices that have no PCI id to go by.
 const CONSOLE_DRIVERS: &[&str] = &[
     "simple-framebuffer",
@@ -43,24 +47,40 @@ pub fn scan(root: &Path) -> Result<BTreeMap<String, Device>, ProbeError> {
         )));
     }
     let mut devices = BTreeMap::new();
-    for node in entries(root.join("class/drm")).iter().filter(|node| is_numbered(file_name(node), "card")) {
-        // An amdgpu_xcp partition has a node of its own, and neither an address nor a driver.
-        let is_card = |device: &Device| {
-            device.pci.is_some() || device.driver.as_ref().is_some_and(|driver| !driver.starts_with("amdgpu"))
-        };
-        if let Some(device) = Device::at(node.join("device")).filter(is_card) {
-            let key = device.pci.map_or_else(|| file_name(node).to_owned(), String::from);
-            devices.entry(key).or_insert(device);
-        }
+    for node in entries(root.join("class/drm")) {
+        let Some(device) = behind_drm_node(&node) else { continue };
+        let key = device.pci.map_or_else(|| file_name(&node).to_owned(), String::from);
+        devices.entry(key).or_insert(device);
     }
     // A card has no DRM node without a driver, under vfio-pci, or on a server that doesn't load nvidia-drm.
     for path in entries(root.join("bus/pci/devices")) {
-        let key = file_name(&path).to_owned();
-        if !devices.contains_key(&key) && text(path.join("class")).is_some_and(|class| class.starts_with("0x03")) {
-            devices.extend(Device::at(path).map(|device| (key, device)));
+        if let Entry::Vacant(unseen) = devices.entry(file_name(&path).to_owned()) {
+            let Some(device) = gpu_on_pci_bus(path) else { continue };
+            unseen.insert(device);
         }
     }
     Ok(devices)
+}
+
+fn behind_drm_node(node: &Path) -> Option<Device> {
+    if !is_numbered(file_name(node), "card") {
+        return None;
+    }
+    let device = Device::at(node.join("device"))?;
+    // An amdgpu_xcp partition has a node of its own, no address, and no driver but amdgpu's.
+    let is_partition = device.pci.is_none() && device.driver.as_ref().is_none_or(|name| name.starts_with("amdgpu"));
+    if is_partition { None } else { Some(device) }
+}
+
+fn gpu_on_pci_bus(path: PathBuf) -> Option<Device> {
+    let class = text(path.join("class"))?;
+    if class.starts_with(DISPLAY_CLASS) {
+        return Device::at(path);
+    }
+    if class.starts_with(ACCELERATOR_CLASS) {
+        return Device::at(path).filter(|device| !device.is_neural_processor());
+    }
+    None
 }
 
 /// `card1` is, and its connector `card1-DP-1` is not.
@@ -92,15 +112,24 @@ impl Device {
         entries(self.path.join("hwmon")).into_iter().next()
     }
 
+    /// Only an APU has a northbridge voltage. A missing memory vendor proves nothing: many discrete cards lack it.
+    pub fn is_amd_apu(&self) -> bool {
+        let Some(hwmon) = self.hwmon() else { return false };
+        text(hwmon.join("in1_label")).as_deref() == Some("vddnb")
+    }
+
+    /// The NPU in an Intel processor has the accelerators' class, and is no GPU.
+    fn is_neural_processor(&self) -> bool {
+        self.vendor() == "intel" && self.pci.is_some_and(|address| address.bus == 0)
+    }
+
     pub fn form(&self) -> Form {
         let is_console = self.driver.as_deref().is_some_and(|driver| CONSOLE_DRIVERS.contains(&driver));
         if is_console || self.id.is_some_and(|id| id == ATI_ES1000 || names::makes_only_displays(id)) {
             return Form::Display;
         }
-        // Only an APU has a northbridge voltage. A missing memory vendor proves nothing: many discrete cards lack it.
-        let is_apu = self.hwmon().and_then(|hwmon| text(hwmon.join("in1_label"))).as_deref() == Some("vddnb");
         let is_intel_processor = self.vendor() == "intel" && self.pci == Some(INTEL_INTEGRATED);
-        if is_apu || is_intel_processor || self.pci.is_none() { Form::Integrated } else { Form::Discrete }
+        if self.is_amd_apu() || is_intel_processor || self.pci.is_none() { Form::Integrated } else { Form::Discrete }
     }
 
     pub fn device_files(&self) -> Vec<PathBuf> {

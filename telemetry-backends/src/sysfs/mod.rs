@@ -2,29 +2,35 @@
 
 pub mod amdgpu;
 pub mod attribute;
+mod details;
 pub mod device;
+mod hwmon;
 mod names;
 pub mod power;
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::path::PathBuf;
 
 use self::amdgpu::Amdgpu;
 use self::attribute::text;
 use self::device::Device;
 use self::names::PciId;
+use crate::clock::Clock;
 use crate::{Card, GpuProbe, ProbeError, Reading};
 
 pub struct SysfsProbe {
     root: PathBuf,
+    clock: Clock,
     devices: BTreeMap<String, Device>,
     open: BTreeMap<String, Amdgpu>,
+    /// Names found in `pci.ids`, which is slow to search.
     models: BTreeMap<PciId, String>,
 }
 
 impl SysfsProbe {
-    pub fn new(root: PathBuf) -> Self {
-        Self { root, devices: BTreeMap::new(), open: BTreeMap::new(), models: BTreeMap::new() }
+    pub fn new(root: PathBuf, clock: Clock) -> Self {
+        Self { root, clock, devices: BTreeMap::new(), open: BTreeMap::new(), models: BTreeMap::new() }
     }
 
     /// As of the last `list`.
@@ -37,57 +43,88 @@ impl SysfsProbe {
         self.devices.get(key).filter(|device| device.path.exists()).ok_or_else(gone)
     }
 
-    /// See [`Amdgpu::read`].
-    pub fn read_with(
+    /// Like `describe`, with the size of an amdgpu card's VRAM from `vram_total`.
+    pub fn describe_with(
         &mut self,
         key: &str,
-        measure: impl FnOnce(&mut Amdgpu) -> Result<Reading, ProbeError>,
-    ) -> Result<Reading, ProbeError> {
-        let (key, mut card) = match self.open.remove_entry(key) {
-            Some(open) => open,
-            None => match self.device(key)? {
-                device if device.is_amdgpu() => (key.to_owned(), Amdgpu::open(device)?),
-                device => return Err(ProbeError::unsupported(device.why_unreadable())),
-            },
-        };
-        let reading = card.read(measure)?;
-        self.open.insert(key, card);
-        Ok(reading)
-    }
-
-    fn name(&mut self, device: &Device) -> String {
-        text(device.path.join("product_name")).unwrap_or_else(|| match device.id {
-            Some(id) => self.models.entry(id).or_insert_with(|| names::model(id)).clone(),
-            None => format!("{} device", device.driver.as_deref().unwrap_or("Unknown")),
-        })
-    }
-}
-
-impl GpuProbe for SysfsProbe {
-    fn list(&mut self) -> Result<Vec<String>, ProbeError> {
-        // A driver that is still starting adds sensors after its node appears, so they are looked for anew.
-        self.open.clear();
-        self.devices = device::scan(&self.root)?;
-        Ok(self.devices.keys().cloned().collect())
-    }
-
-    fn describe(&mut self, key: &str) -> Result<Card, ProbeError> {
+        vram_total: impl FnOnce(&Device) -> Result<u64, String>,
+    ) -> Result<Card, ProbeError> {
         let device = self.device(key)?.clone();
         let mut card = Card::new(self.name(&device), device.vendor());
         card.pci = device.pci;
         card.form = device.form();
         card.device_files = device.device_files();
-        if device.is_amdgpu() {
-            card.uuid = amdgpu::uuid(&device);
-            card.driver = Some(amdgpu::driver_version(&self.root));
-            card.set_memory_total(amdgpu::memory_total(&device));
-        } else {
+        if !device.is_amdgpu() {
             card.unreadable = Some(device.why_unreadable());
+            return Ok(card);
         }
+        card.uuid = amdgpu::uuid(&device);
+        card.driver = Some(amdgpu::driver_version(&self.root));
+        let gtt_total = amdgpu::apu_gtt_total(&device).unwrap_or(0);
+        card.set_memory_total(vram_total(&device).map(|vram_total| vram_total.saturating_add(gtt_total)));
         Ok(card)
     }
 
+    /// Like `read`, with some readings from `add_basics`. See [`Amdgpu::read`].
+    pub fn read_with(
+        &mut self,
+        key: &str,
+        add_basics: impl FnOnce(&mut Amdgpu, &mut Reading) -> Result<(), ProbeError>,
+    ) -> Result<Reading, ProbeError> {
+        let clock = self.clock;
+        let reading = self.amdgpu(key)?.read(clock, add_basics);
+        if reading.is_err() {
+            // The next read opens the card anew.
+            self.open.remove(key);
+        }
+        reading
+    }
+
+    /// Opens the card on first use.
+    fn amdgpu(&mut self, key: &str) -> Result<&mut Amdgpu, ProbeError> {
+        if !self.open.contains_key(key) {
+            let device = self.device(key)?;
+            if !device.is_amdgpu() {
+                return Err(ProbeError::unsupported(device.why_unreadable()));
+            }
+            self.open.insert(key.to_owned(), Amdgpu::open(device)?);
+        }
+        Ok(self.open.get_mut(key).expect("the card was just opened"))
+    }
+
+    fn name(&mut self, device: &Device) -> String {
+        if let Some(name) = text(device.path.join("product_name")) {
+            return name;
+        }
+        match device.id {
+            Some(id) => self.models.entry(id).or_insert_with(|| names::model(id)).clone(),
+            None => format!("{} device", device.driver.as_deref().unwrap_or("Unknown")),
+        }
+    }
+}
+
+impl GpuProbe for SysfsProbe {
+    fn list(&mut self) -> Result<Vec<String>, ProbeError> {
+        let was_open = mem::take(&mut self.open);
+        self.devices = device::scan(&self.root)?;
+        for (key, mut card) in was_open {
+            let Some(device) = self.devices.get(&key) else { continue };
+            if device.is_amdgpu() && card.check_presence().is_ok() {
+                card.find_files_again(device);
+                self.open.insert(key, card);
+            }
+        }
+        Ok(self.devices.keys().cloned().collect())
+    }
+
+    fn describe(&mut self, key: &str) -> Result<Card, ProbeError> {
+        self.describe_with(key, amdgpu::vram_total)
+    }
+
     fn read(&mut self, key: &str) -> Result<Reading, ProbeError> {
-        self.read_with(key, |card| Ok(card.measure()))
+        self.read_with(key, |card, reading| {
+            card.add_basics(reading);
+            Ok(())
+        })
     }
 }

@@ -53,7 +53,9 @@ pub fn model(id: PciId) -> String {
 }
 
 fn look_up(database: impl BufRead, id: PciId) -> Option<String> {
-    let (vendor, device) = (format!("{:04x} ", id.vendor), format!("\t{:04x} ", id.device));
+    // A vendor's line starts with its id, and its devices' lines follow, indented by a tab.
+    let vendor = format!("{:04x} ", id.vendor);
+    let device = format!("\t{:04x} ", id.device);
     let line = database
         .split(b'\n')
         .map_while(Result::ok)

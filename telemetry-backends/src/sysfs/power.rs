@@ -18,7 +18,8 @@ impl PowerState {
     }
 
     pub fn is_asleep(&mut self) -> bool {
-        let asleep = |status: &str| Some(matches!(status, "suspended" | "suspending"));
-        self.0.as_mut().is_some_and(|status| status.parse(asleep) == Ok(true))
+        let Some(file) = &mut self.0 else { return false };
+        let is_asleep = file.parse(|status| Some(matches!(status, "suspended" | "suspending")));
+        is_asleep.unwrap_or(false)
     }
 }

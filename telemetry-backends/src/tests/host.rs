@@ -123,7 +123,8 @@ impl Host {
             write(node.join("gpu_id"), (number * 1000).to_string());
             write(node.join("name"), "simulated");
             let shape = "array_count 4\nsimd_arrays_per_engine 1\ncu_per_simd_array 16\ndomain 0\nhive_id 0";
-            let (location, minor) = (bus << 8, if number == 0 { 0 } else { 127 + number });
+            let location = bus << 8;
+            let minor = if number == 0 { 0 } else { 127 + number };
             write(node.join("properties"), format!("{shape}\nlocation_id {location}\ndrm_render_minor {minor}"));
         }
     }
@@ -172,8 +173,11 @@ impl Device {
     pub fn unplug(self) {
         fs::remove_dir_all(self.file("")).unwrap();
         for folder in ["class/drm", "bus/pci/devices", "bus/pci/drivers/amdgpu"] {
-            let links = crate::sysfs::attribute::entries(self.sys.join(folder));
-            links.iter().filter(|link| !link.exists()).for_each(|link| fs::remove_file(link).unwrap());
+            for link in crate::sysfs::attribute::entries(self.sys.join(folder)) {
+                if !link.exists() {
+                    fs::remove_file(link).unwrap();
+                }
+            }
         }
     }
 }

@@ -63,7 +63,9 @@ impl Rig {
     fn follow(&mut self, keys: &[&str]) {
         for seconds in [0, 2] {
             self.pass(seconds);
-            keys.iter().for_each(|key| drop(self.read(key)));
+            for key in keys {
+                self.read(key);
+            }
         }
     }
 
@@ -84,7 +86,12 @@ fn card_with(bus: u8, changes: Value) -> Value {
         "driver_version": "595.80", "memory.total": "46068", "memory.used": "1235", "utilization.gpu": "9",
         "utilization.encoder": "60", "utilization.decoder": "0", "temperature.gpu": "54", "power.draw": "110.23",
         "clocks_event_reasons.active": "0x0000000000000004", "ecc.errors.corrected.volatile.total": "3",
-        "ecc.errors.uncorrected.volatile.total": "0", "mig.mode.current": "[N/A]",
+        "ecc.errors.uncorrected.volatile.total": "0", "mig.mode.current": "[N/A]", "memory.reserved": "609",
+        "utilization.memory": "2", "temperature.memory": "N/A", "enforced.power.limit": "350.00", "fan.speed": "38",
+        "clocks.current.sm": "2520", "clocks.current.memory": "9001", "pcie.link.gen.current": "4",
+        "pcie.link.width.current": "8", "pcie.link.width.max": "16", "remapped_rows.correctable": "2",
+        "remapped_rows.uncorrectable": "1", "remapped_rows.pending": "No", "remapped_rows.failure": "No",
+        "gpu_recovery_action": "None",
     });
     let fields = card.as_object_mut().unwrap();
     fields.extend(changes.as_object().unwrap().clone());
@@ -141,7 +148,8 @@ fn placeholders_are_unknown_with_their_reasons() {
         )
     ]
     .listed();
-    let (mig, odd) = (rig.read(FIRST), rig.read(SECOND));
+    let mig = rig.read(FIRST);
+    let odd = rig.read(SECOND);
     assert_explained(&mig, Field::Compute, "MIG");
     assert_eq!((mig.load_unsupported, mig.unknown.len(), odd.load_unsupported), (true, 1, false));
     assert_explained(&odd, Field::Compute, "Unknown Error");
@@ -150,12 +158,62 @@ fn placeholders_are_unknown_with_their_reasons() {
 }
 
 #[test]
-fn memory_that_is_unsupported_is_shared_and_memory_that_is_denied_is_unknown() {
-    let memory = |bus, text| card_with(bus, json!({"memory.total": text, "memory.used": text}));
-    let mut rig = rig![memory(1, "[N/A]"), memory(2, "[Insufficient Permissions]")].listed();
-    let (unified, denied) = (rig.probe.describe(FIRST).unwrap(), rig.probe.describe(SECOND).unwrap());
+fn only_a_system_on_a_chip_gets_the_host_s_memory() {
+    let sizeless = |bus, name, text| card_with(bus, json!({"name": name, "memory.total": text, "memory.used": text}));
+    let mut rig = rig![
+        sizeless(1, "Simulated GB10", "[N/A]"),
+        sizeless(2, "Simulated GPU", "[N/A]"),
+        sizeless(3, "Simulated GB10", "[Insufficient Permissions]")
+    ]
+    .listed();
+    let [unified, discrete, denied] = [FIRST, SECOND, "0000:03:00.0"].map(|key| rig.probe.describe(key).unwrap());
     assert!(unified.shares_system_memory && unified.unreadable.is_none());
+    assert!(!discrete.shares_system_memory && discrete.unreadable.unwrap().contains("doesn't support"));
     assert!(!denied.shares_system_memory && denied.unreadable.unwrap().contains("denies"));
+}
+
+#[test]
+fn gives_every_reading_that_the_tool_has() {
+    let wanted = json!({
+        "compute_percent": 9, "memory_percent": 2, "encoder_percent": 60, "decoder_percent": 0,
+        "memory_used_bytes": 1235 * MIB, "memory_reserved_bytes": 609 * MIB, "temperature_celsius": 54,
+        "power_watts": 110.23, "power_limit_watts": 350, "throttled": ["power_cap"], "core_clock_mhz": 2520,
+        "memory_clock_mhz": 9001, "fan_percent": 38, "pcie_generation": 4, "pcie_width": 8, "pcie_max_width": 16,
+        "ecc_corrected": 3, "ecc_uncorrected": 0, "remapped_rows_corrected": 2, "remapped_rows_uncorrected": 1,
+        "needs_reset": "",
+    });
+    assert_eq!(rig![card(1)].listed().read(FIRST), serde_json::from_value(wanted).unwrap());
+}
+
+#[test]
+fn each_sign_that_a_card_needs_a_reset_is_told() {
+    let mut rig = rig![
+        card_with(1, json!({"gpu_recovery_action": "Drain and Reset"})),
+        card_with(2, json!({"remapped_rows.pending": "Yes"})),
+        card_with(3, json!({"remapped_rows.failure": "Yes"})),
+        card_with(4, json!({"gpu_recovery_action": "[N/A]", "remapped_rows.pending": "[N/A]"}))
+    ]
+    .listed();
+    let mut reason = |bus| rig.read(&format!("0000:0{bus}:00.0")).needs_reset;
+    assert!(reason(1).unwrap().contains("Drain and Reset"));
+    assert!(reason(2).unwrap().contains("next GPU reset"));
+    assert!(reason(3).unwrap().contains("could not be remapped"));
+    assert_eq!(reason(4), None);
+}
+
+#[test]
+fn an_old_tool_s_fields_are_learnt_once_and_it_still_tells_of_a_reset() {
+    let old = json!({
+        "remapped_rows.correctable": null, "remapped_rows.uncorrectable": null, "remapped_rows.pending": null,
+        "remapped_rows.failure": null, "gpu_recovery_action": null, "reset_status.reset_required": "Yes",
+    });
+    let mut rig = rig![card_with(1, old), SECOND_IS_LOST].listed();
+    assert_eq!(rig.runs().len(), 3);
+    assert!(rig.read(FIRST).needs_reset.unwrap().contains("Reset"));
+
+    rig.probe.list().unwrap();
+
+    assert_eq!(rig.runs().len(), 1);
 }
 
 #[test]
@@ -165,7 +223,9 @@ fn an_error_line_between_good_rows_blames_its_own_card_until_it_heals() {
     assert_fails(rig.probe.describe(SECOND), ErrorKind::Lost, "Unknown Error");
     rig.host.take_log();
 
-    (0..3).for_each(|_| rig.follow(&[FIRST, "0000:03:00.0"]));
+    for _ in 0..3 {
+        rig.follow(&[FIRST, "0000:03:00.0"]);
+    }
 
     assert_eq!(rig.runs(), [("-lms 1000 -i 0000:01:00.0,0000:03:00.0".to_owned(), true)]);
     rig.script(json!([card(1), card(2), card(3)]));
@@ -176,7 +236,8 @@ fn an_error_line_between_good_rows_blames_its_own_card_until_it_heals() {
 #[test]
 fn a_tool_that_gives_up_at_a_lost_card_is_run_again_without_it() {
     let mut rig = rig![card(1), card(2)].listed();
-    [FIRST, SECOND].iter().for_each(|key| drop(rig.read(key)));
+    rig.read(FIRST);
+    rig.read(SECOND);
     rig.host.take_log();
     rig.script(json!([SECOND_IS_LOST, 15]));
     rig.pass(2);
@@ -261,7 +322,8 @@ fn the_tool_s_own_failures_are_explained() {
         ),
         ("Failed to initialize NVML: Insufficient Permissions", ErrorKind::Absent, "/dev/nvidiactl"),
         ("Failed to initialize NVML: Driver/library version mismatch", ErrorKind::Failed, "reboot"),
-        ("Failed to initialize NVML: Unknown Error", ErrorKind::Failed, "Unknown Error"),
+        ("Failed to initialize NVML: Unknown Error", ErrorKind::Failed, "recreate a container"),
+        ("Segmentation fault", ErrorKind::Failed, "Segmentation fault"),
     ] {
         rig.script(json!([line, 9]));
         assert_fails(rig.probe.list(), kind, words);

@@ -2,12 +2,15 @@ use std::env;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use serde_json::json;
 
 use super::host::{Host, made_up_time, pass, write};
 use super::{MIB, assert_explained, assert_fails, basics, this_test};
 use crate::lines::{Answer, Op};
 use crate::nvml::NvmlProbe;
-use crate::{Backend, Card, ErrorKind, Field, GpuProbe, Reading, Throttle};
+use crate::{Backend, Card, ErrorKind, Field, GpuProbe, GpuProcess, Reading, Throttle};
 
 struct Rig {
     probe: NvmlProbe,
@@ -119,6 +122,8 @@ fn a_driver_that_is_not_ready_is_explained_and_found_once_it_is() {
         (17, ErrorKind::Absent, "container"),
         (18, ErrorKind::Failed, "mismatch"),
         (999, ErrorKind::Failed, "kernel's log"),
+        (999, ErrorKind::Failed, "recreate a container"),
+        (28, ErrorKind::Failed, "no GPU was found (NVML error 28)"),
     ] {
         rig.script(&format!("init {code}"));
         assert_fails(rig.probe.list(), kind, words);
@@ -170,7 +175,7 @@ fn a_lost_card_fails_alone_and_comes_back() {
 
 #[test]
 fn a_unified_memory_part_shares_system_memory() {
-    let mut rig = Rig::new("card total=unsupported");
+    let mut rig = Rig::new("card name=Simulated_GB10 total=unsupported");
     let card = rig.describe();
     assert_eq!((card.shares_system_memory, card.memory_total_bytes, card.unreadable), (true, None, None));
     assert_explained(&rig.read(), Field::MemoryUsed, "shares system memory");
@@ -206,7 +211,7 @@ fn a_container_s_denials_are_explained() {
     assert_eq!(reading.compute_percent, Some(5.0));
     assert_explained(&reading, Field::Power, "container");
     let sizeless = rig.probe.describe("1").unwrap();
-    assert!(!sizeless.shares_system_memory && sizeless.unreadable.unwrap().contains("denies"));
+    assert!(!sizeless.shares_system_memory && sizeless.unreadable.unwrap().contains("container while MIG is on"));
     assert_fails(rig.probe.describe("2"), ErrorKind::Unsupported, "permission");
 }
 
@@ -216,7 +221,7 @@ fn most_reads_ask_only_for_load_and_memory_that_the_card_has() {
     rig.read();
     for _ in 1..5 {
         pass(1);
-        assert_eq!(rig.queries_of_a_read(), ["util 0", "encoder 0", "total 0"]);
+        assert_eq!(rig.queries_of_a_read(), ["util 0", "total 0", "encoder 0"]);
     }
 }
 
@@ -232,15 +237,11 @@ fn load_is_always_new_and_temperature_is_under_five_seconds_old() {
 }
 
 #[test]
-fn sixteen_slow_cards_never_serve_a_temperature_that_aged_during_the_read() {
+fn sixteen_slow_cards_never_serve_the_last_round_s_temperature() {
     let mut rig = Rig::new(&"card\n".repeat(16));
-    let slow_clock = || {
-        pass(3);
-        made_up_time()
-    };
-    rig.probe = NvmlProbe::new(&rig.host.settings(), slow_clock);
     for key in rig.probe.list().unwrap() {
         for celsius in [50.0, 60.0] {
+            pass(16);
             rig.script(&format!("card temp={celsius}\n").repeat(16));
             assert_eq!(rig.probe.read(&key).unwrap().temperature_celsius, Some(celsius));
         }
@@ -324,4 +325,200 @@ fn the_cards_before_one_that_hangs_or_crashes_the_library_are_answered() {
         assert!(matches!(first, Ok(Answer::Read(_))) && lines.next().is_none(), "{fault}");
         assert_eq!(child.wait().unwrap().code(), None);
     }
+}
+
+#[test]
+fn reads_the_whole_card_with_old_and_new_drivers() {
+    for flags in [&[][..], &["-DNEW_DRIVER"], &["-DOLD_DRIVER"]] {
+        let mut wanted = json!({
+            "compute_percent": 5, "memory_percent": 7, "encoder_percent": 0, "decoder_percent": 0,
+            "memory_used_bytes": 1000 * MIB, "memory_reserved_bytes": 400 * MIB, "temperature_celsius": 50,
+            "memory_temperature_celsius": 64, "power_watts": 120, "power_limit_watts": 450, "energy_joules": 123456,
+            "throttled": ["power_cap"], "core_clock_mhz": 2520, "memory_clock_mhz": 10501, "fan_percent": 35,
+            "pcie_generation": 4, "pcie_width": 8, "pcie_max_width": 16, "pcie_replays": 3, "pcie_rx_bytes": 9000,
+            "pcie_tx_bytes": 5000, "nvlink_rx_bytes": 70 * 1024, "nvlink_tx_bytes": 30 * 1024, "needs_reset": "",
+            "remapped_rows_corrected": 2, "remapped_rows_uncorrected": 1,
+            "processes": [{"pid": 4242, "memory_bytes": 100 * MIB}],
+        });
+        if flags == ["-DOLD_DRIVER"] {
+            wanted["memory_used_bytes"] = json!(1400 * MIB);
+            wanted["memory_reserved_bytes"] = json!(null);
+        }
+        let wanted: Reading = serde_json::from_value(wanted).unwrap();
+        let mut rig = Rig::built_with(flags, "card extras=1 throttle=4");
+
+        assert_eq!(rig.read(), wanted, "{flags:?}");
+        pass(1);
+        assert_eq!(rig.read(), wanted, "{flags:?}, between two refreshes");
+    }
+}
+
+#[test]
+fn each_query_runs_at_its_own_rate_and_never_twice_in_a_read() {
+    let mut rig = Rig::new("card extras=1");
+    rig.read();
+    let mut queries = Vec::new();
+    for _ in 0..30 {
+        pass(1);
+        let mut of_one_read = rig.queries_of_a_read();
+        // Compute and graphics are two queries with one name in the log.
+        of_one_read.retain(|query| query != "processes 0");
+        assert!(of_one_read.iter().all(|query| of_one_read.iter().filter(|other| *other == query).count() == 1));
+        queries.extend(of_one_read);
+    }
+    let count = |name: &str| queries.iter().filter(|query| **query == format!("{name} 0")).count();
+    assert_eq!(["util", "total", "temp", "reset", "remapped", "fan", "energy"].map(count), [30, 30, 6, 6, 6, 2, 2]);
+}
+
+#[test]
+fn a_failing_load_query_is_not_repeated_within_a_read() {
+    let mut rig = Rig::new("card");
+    rig.read();
+    rig.script("card util=unknown");
+    for _ in 0..6 {
+        pass(1);
+        assert_eq!(rig.queries_of_a_read().iter().filter(|query| *query == "util 0").count(), 1);
+    }
+}
+
+/// Ends every wait for a slow query at its first look.
+fn hurried_time() -> Duration {
+    pass(1);
+    made_up_time()
+}
+
+#[test]
+fn an_extra_that_hangs_costs_neither_load_nor_health_and_is_not_asked_again() {
+    let mut rig = Rig::unlisted(&[], "card extras=1 slow=fan:600000");
+    rig.probe = NvmlProbe::new(&rig.host.settings(), hurried_time);
+    rig.probe.list().unwrap();
+    rig.read();
+    rig.script("card extras=1 slow=fan:600000 util=90 temp=80");
+
+    let mut fan_queries = 0;
+    let mut warm_reads = 0;
+    // The other thread takes real time, so this goes on until it has caught up.
+    while fan_queries == 0 || warm_reads < 10 {
+        let reading = rig.read();
+        assert_eq!((reading.compute_percent, reading.fan_percent), (Some(90.0), None));
+        assert!(made_up_time() < Duration::from_secs(100_000), "the fan or the temperature is never asked for");
+        warm_reads += usize::from(reading.temperature_celsius == Some(80.0));
+        fan_queries = std::fs::read_to_string(rig.host.log_file()).unwrap().matches("fan 0").count();
+    }
+
+    assert_eq!(fan_queries, 1);
+}
+
+#[test]
+fn a_temperature_that_hangs_is_served_for_a_while_and_then_unknown() {
+    thread_local!(static IS_HURRIED: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
+    let mut rig = Rig::unlisted(&[], "card");
+    let clock = || if IS_HURRIED.get() { hurried_time() } else { made_up_time() };
+    rig.probe = NvmlProbe::new(&rig.host.settings(), clock);
+    rig.probe.list().unwrap();
+    rig.read();
+    rig.script("card slow=temp:600000");
+    IS_HURRIED.set(true);
+
+    pass(5);
+    assert_eq!(basics(&rig.read()), (5.0, 1000, 50.0, 120.0));
+    pass(30);
+    let reading = rig.read();
+
+    assert_eq!(reading.compute_percent, Some(5.0));
+    assert_explained(&reading, Field::Temperature, "slow to answer");
+}
+
+#[test]
+fn extras_that_fail_in_any_way_are_unknown_and_the_load_stays() {
+    let reading = Rig::new("card extras=1 fan=lost energy=unknown reset=denied remapped=unknown processes=-27").read();
+    assert_eq!((basics(&reading), reading.core_clock_mhz), ((5.0, 1000, 50.0, 120.0), Some(2520.0)));
+    assert_eq!((reading.fan_percent, reading.energy_joules), (None, None));
+    assert_eq!((reading.needs_reset, reading.processes), (None, None));
+}
+
+#[test]
+fn each_sign_that_a_card_needs_a_reset_shows_within_five_seconds() {
+    let mut rig = Rig::new("card");
+    assert_eq!(rig.read().needs_reset, None);
+    for (keys, words) in [
+        ("reset=1", "\"Reset\""),
+        ("reset=2", "\"Reboot\""),
+        ("reset=77", "\"Unknown\""),
+        ("remapped=0 remap_pending=1", "next GPU reset"),
+        ("extras=1 remap_failed=1", "could not be remapped"),
+    ] {
+        rig.script(&format!("card {keys}"));
+        pass(5);
+        assert!(rig.read().needs_reset.unwrap().contains(words), "{keys}");
+        rig.script("card reset=0");
+        pass(5);
+        assert_eq!(rig.read().needs_reset.unwrap(), "");
+    }
+}
+
+#[test]
+fn pcie_bytes_keep_growing_when_their_counter_wraps() {
+    let mut rig = Rig::new("card");
+    let totals = [4_294_967_000_u64, 4_294_967_200, 104, 104].map(|raw| {
+        rig.script(&format!("card pcie_rx={raw}"));
+        pass(15);
+        rig.read().pcie_rx_bytes.unwrap()
+    });
+    assert_eq!(totals, [4_294_967_000, 4_294_967_200, 4_294_967_400, 4_294_967_400]);
+}
+
+#[test]
+fn many_processes_are_all_listed_once() {
+    let processes = Rig::new("card processes=200").read().processes.unwrap();
+    let wanted: Vec<_> = (4242..4442).map(|pid| GpuProcess::new(pid, Some(100 * MIB))).collect();
+    assert_eq!(processes, wanted);
+}
+
+#[test]
+fn the_first_memory_query_stands_in_however_the_second_fails() {
+    for error in ["unknown", "unsupported", "denied", "-25"] {
+        let mut rig = Rig::new(&format!("card total=2048 memory2={error}"));
+        let card = rig.describe();
+        assert_eq!((card.memory_total_bytes, card.shares_system_memory), (Some(2048 * MIB), false), "{error}");
+        assert_eq!(rig.read().memory_used_bytes, Some(1400 * MIB), "{error}");
+    }
+}
+
+#[test]
+fn falling_back_to_the_first_memory_query_does_not_look_like_a_job() {
+    let mut rig = Rig::new("card");
+    rig.read();
+    rig.script("card memory2=unknown");
+    assert_eq!(rig.read().memory_used_bytes, Some(1000 * MIB));
+}
+
+#[test]
+fn a_discrete_card_that_gives_no_memory_size_does_not_get_the_host_s() {
+    for name in ["Simulated_GPU", "Simulated_GB100"] {
+        let card = Rig::new(&format!("card name={name} total=unsupported")).describe();
+        assert!(!card.shares_system_memory && card.unreadable.unwrap().contains("memory size is unknown"));
+    }
+}
+
+#[test]
+fn a_load_query_that_stops_working_has_failed_whatever_its_error() {
+    for (error, words) in
+        [("-17", "operating system"), ("-27", "not ready"), ("unsupported", "worked before"), ("denied", "denies")]
+    {
+        let mut rig = Rig::new("card");
+        rig.read();
+        rig.script(&format!("card util={error}"));
+        let reading = rig.read();
+        assert_explained(&reading, Field::Compute, words);
+        assert!(!reading.load_unsupported, "{error}");
+    }
+}
+
+#[test]
+fn turning_mig_on_is_no_failure() {
+    let mut rig = Rig::new("card");
+    rig.read();
+    rig.script("card mig=1");
+    assert!(rig.read().load_unsupported);
 }

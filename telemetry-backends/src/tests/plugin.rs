@@ -28,7 +28,8 @@ fn the_example_plugin_answers_from_the_tree_and_blames_a_bad_card_alone() {
     let mut next = |op, card| Answer::decode(lines.next().unwrap(), op, card).unwrap();
 
     assert_eq!(next(Op::List, None), Answer::Listed(keys));
-    let (pci, memory_total_bytes) = ("0000:04:00.0".parse().ok(), Some(24560 * MIB));
+    let pci = "0000:04:00.0".parse().ok();
+    let memory_total_bytes = Some(24560 * MIB);
     let card = Card { pci, memory_total_bytes, ..Card::new("GPU at 0000:04:00.0", "amd") };
     assert_eq!(next(Op::Describe, Some("card1")), Answer::Described(card));
     assert!(matches!(next(Op::Read, Some("card0")), Answer::Error(error) if error.kind == ErrorKind::Failed));

@@ -4,15 +4,21 @@ use std::env;
 use std::process::Command;
 
 use super::host::{Host, made_up_time, pass};
-use super::{assert_explained, basics, this_test};
+use super::{assert_explained, assert_fails, basics, this_test};
 use crate::rocm_smi::RocmSmiProbe;
-use crate::{Backend, Field, GpuProbe, Settings};
+use crate::{Backend, ErrorKind, Field, GpuProbe, Settings};
 
 const IN_NAMESPACE: &str = "REAL_ROCM_SMI_IN_NAMESPACE";
 
+/// As Debian 12's 5.2.3 is.
+fn is_installed_library_too_old() -> bool {
+    let script = r#"dpkg --compare-versions "$(dpkg-query -Wf '${Version}' librocm-smi64-1)" lt-nl 5.5.1"#;
+    Command::new("sh").args(["-c", script]).status().unwrap().success()
+}
+
 #[test]
 #[ignore = "needs user namespaces, and librocm_smi64 installed or named by ROCM_SMI_LIBRARY"]
-fn the_real_library_agrees_with_sysfs() {
+fn the_real_library_agrees_with_sysfs_or_is_refused_as_too_old() {
     if env::var_os(IN_NAMESPACE).is_none() {
         let mut unshare = Command::new("unshare");
         unshare.args(["--map-root-user", "--mount"]).args(this_test()).env(IN_NAMESPACE, "1");
@@ -23,7 +29,14 @@ fn the_real_library_agrees_with_sysfs() {
     mount(&["--bind", host.sys.to_str().unwrap(), "/sys"]);
     mount(&["-t", "tmpfs", "tmpfs", "/dev/shm"]);
     let settings = Settings { rocm_library: env::var_os("ROCM_SMI_LIBRARY").map(Into::into), ..Settings::default() };
-    let (mut rocm, mut sysfs) = (RocmSmiProbe::new(&settings, made_up_time), Backend::Sysfs.probe(&settings));
+    let mut rocm = RocmSmiProbe::new(&settings, made_up_time);
+    let mut sysfs = Backend::Sysfs.probe(&settings);
+    let first = host.amd(0, "0000:03:00.0");
+    first.set("vbios_version", "simulated");
+    host.kfd(&[3]);
+    if settings.rocm_library.is_none() && is_installed_library_too_old() {
+        return assert_fails(rocm.list(), ErrorKind::Unsupported, "older than 5.5.1");
+    }
     let mut agree_on = |wanted: &[&str]| {
         pass(5);
         assert_eq!(rocm.list().unwrap(), wanted);
@@ -35,9 +48,6 @@ fn the_real_library_agrees_with_sysfs() {
         wanted.iter().map(read).collect::<Vec<_>>()
     };
 
-    let first = host.amd(0, "0000:03:00.0");
-    first.set("vbios_version", "simulated");
-    host.kfd(&[3]);
     assert_eq!(basics(&agree_on(&["0000:03:00.0"])[0]), (5.0, 1000, 50.0, 68.0));
 
     first.set("gpu_busy_percent", "97").sensor("temp1_input", "71000");

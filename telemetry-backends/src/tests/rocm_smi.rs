@@ -1,4 +1,4 @@
-use super::host::{Device, Host, made_up_time, pass};
+use super::host::{Device, Host, link, made_up_time, pass};
 use super::{MIB, assert_explained, assert_fails, basics};
 use crate::rocm_smi::RocmSmiProbe;
 use crate::{Backend, ErrorKind, Field, GpuProbe, Reading};
@@ -16,7 +16,8 @@ fn rig(flags: &[&str], values: &str) -> (Host, Device, RocmSmiProbe) {
     host.compile("rocm_smi.c", flags);
     host.script(&line("0x300", values));
     host.kfd(&[3]);
-    let (card, mut probe) = (host.amd(0, FIRST), RocmSmiProbe::new(&host.settings(), made_up_time));
+    let card = host.amd(0, FIRST);
+    let mut probe = RocmSmiProbe::new(&host.settings(), made_up_time);
     assert_eq!(probe.list().unwrap(), [FIRST]);
     (host, card, probe)
 }
@@ -24,7 +25,7 @@ fn rig(flags: &[&str], values: &str) -> (Host, Device, RocmSmiProbe) {
 #[test]
 fn describes_a_card_just_as_sysfs_does() {
     let (host, card, mut probe) = rig(&[], HEALTHY);
-    card.sensor("in1_label", "vddnb");
+    card.sensor("in1_label", "vddnb").set("mem_info_gtt_total", "4096");
     let mut sysfs = Backend::Sysfs.probe(&host.settings());
     sysfs.list().unwrap();
     assert_eq!(probe.describe(FIRST).unwrap(), sysfs.describe(FIRST).unwrap());
@@ -109,4 +110,50 @@ fn each_thing_that_the_library_needs_is_named_in_turn() {
     assert_fails(probe.list(), ErrorKind::Failed, "status 8");
     host.script(&line("0x300", HEALTHY));
     assert_eq!(probe.list().unwrap(), [FIRST]);
+}
+
+#[test]
+fn the_other_readings_and_an_apu_s_gtt_come_from_sysfs() {
+    let (_host, card, mut probe) = rig(&[], HEALTHY);
+    card.sensor("power1_cap", "290000000").sensor("in1_label", "vddnb");
+    card.set("mem_info_gtt_total", (8000 * MIB).to_string()).set("mem_info_gtt_used", (3000 * MIB).to_string());
+    let reading = probe.read(FIRST).unwrap();
+    assert_eq!((basics(&reading), reading.power_limit_watts), ((40.0, 5000, 55.0, 200.0), Some(290.0)));
+}
+
+#[test]
+fn status_nine_is_about_the_device_and_not_the_library_s_age() {
+    let (_host, _, mut probe) = rig(&[], "-9 1 1 1 1");
+    let reading = probe.read(FIRST).unwrap();
+    assert_explained(&reading, Field::Compute, "for this device");
+    assert!(reading.load_unsupported);
+}
+
+#[test]
+fn a_card_that_stops_giving_its_load_is_not_taken_for_one_that_never_can() {
+    let (host, _, mut probe) = rig(&[], HEALTHY);
+    probe.read(FIRST).unwrap();
+    host.script(&line("0x300", "-2 1 1 1 1"));
+    let reading = probe.read(FIRST).unwrap();
+    assert_explained(&reading, Field::Compute, "resetting or suspended");
+    assert!(!reading.load_unsupported);
+}
+
+#[test]
+fn a_library_before_5_5_1_is_never_started() {
+    // Without a script, starting the stand-in fails with status 8.
+    for (flags, file, kind, words) in [
+        (&["-DROCM_5_2"][..], "librocm_smi64.so.1.0", ErrorKind::Unsupported, "older than 5.5.1"),
+        (&[], "librocm_smi64.so.5.0.50500", ErrorKind::Unsupported, "older than 5.5.1"),
+        (&["-DROCM_5_2"], "librocm_smi64.so.5.0.50501", ErrorKind::Failed, "status 8"),
+        (&[], "librocm_smi64.so.1.0", ErrorKind::Failed, "status 8"),
+    ] {
+        let host = Host::new();
+        host.amd(0, FIRST);
+        host.kfd(&[3]);
+        host.compile("rocm_smi.c", flags);
+        std::fs::rename(host.vendor_file(), host.vendor_file().with_file_name(file)).unwrap();
+        link(host.vendor_file(), file);
+        assert_fails(Backend::RocmSmi.probe(&host.settings()).list(), kind, words);
+    }
 }

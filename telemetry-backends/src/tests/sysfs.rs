@@ -1,15 +1,18 @@
 use std::fs;
 use std::path::PathBuf;
 
-use super::host::{Host, link, write};
+use serde_json::json;
+
+use super::host::{Host, link, made_up_time, pass, write};
 use super::{MIB, assert_explained, assert_fails, basics};
-use crate::{Backend, Card, ErrorKind, Field, Form, GpuProbe, Reading};
+use crate::sysfs::SysfsProbe;
+use crate::{Card, ErrorKind, Field, Form, GpuProbe, Reading};
 
 const FIRST: &str = "0000:03:00.0";
 const SECOND: &str = "0000:04:00.0";
 
 fn probe(host: &Host) -> Box<dyn GpuProbe> {
-    let mut probe = Backend::Sysfs.probe(&host.settings());
+    let mut probe = Box::new(SysfsProbe::new(host.sys.clone(), made_up_time));
     probe.list().unwrap();
     probe
 }
@@ -287,9 +290,87 @@ fn ten_thousand_reads_leave_no_more_files_open_than_one() {
     host.amd(0, FIRST);
     let mut probe = probe(&host);
     let mut open_after = |reads| {
-        (0..reads).for_each(|_| drop(probe.read(FIRST).unwrap()));
+        for _ in 0..reads {
+            probe.read(FIRST).unwrap();
+        }
         let targets = fs::read_dir("/proc/self/fd").unwrap().filter_map(|fd| fd.ok()?.path().read_link().ok());
         targets.filter(|target| target.starts_with(&host.sys)).count()
     };
     assert_eq!([open_after(1), open_after(10_000)], [6, 6]);
+}
+
+#[test]
+fn reads_the_whole_card() {
+    let host = Host::new();
+    let card = host.amd(0, FIRST);
+    card.sensor("freq1_label", "sclk").sensor("freq1_input", "2100000000");
+    card.sensor("freq2_label", "mclk").sensor("freq2_input", "96000000");
+    card.sensor("temp3_label", "mem").sensor("temp3_input", "72000");
+    card.sensor("energy1_input", "5000000").sensor("power1_cap", "290000000");
+    card.sensor("pwm1", "102").sensor("pwm1_max", "255");
+    card.set("mem_busy_percent", "12").set("pcie_replay_count", "6");
+    card.set("current_link_speed", "16.0 GT/s PCIe").set("current_link_width", "4").set("max_link_width", "16");
+
+    let wanted = json!({
+        "compute_percent": 5, "memory_used_bytes": 1000 * MIB, "temperature_celsius": 50, "power_watts": 68,
+        "core_clock_mhz": 2100, "memory_clock_mhz": 96, "memory_temperature_celsius": 72, "energy_joules": 5,
+        "power_limit_watts": 290, "fan_percent": 40, "memory_percent": 12, "pcie_replays": 6, "pcie_generation": 4,
+        "pcie_width": 4, "pcie_max_width": 16,
+    });
+    assert_eq!(read(&host), serde_json::from_value(wanted).unwrap());
+}
+
+#[test]
+fn each_kernel_s_spelling_of_the_link_speed_gives_its_generation() {
+    let host = Host::new();
+    let card = host.amd(0, FIRST);
+    card.set("current_link_width", "0").set("max_link_width", "255");
+    for (speed, generation) in
+        [("2.5 GT/s PCIe", Some(1)), ("5 GT/s", Some(2)), ("32.0 GT/s", Some(5)), ("Unknown", None)]
+    {
+        card.set("current_link_speed", speed);
+        let reading = read(&host);
+        assert_eq!((reading.pcie_generation, reading.pcie_width, reading.pcie_max_width), (generation, None, None));
+    }
+}
+
+#[test]
+fn the_details_are_kept_for_fifteen_seconds_and_late_sensors_are_found() {
+    let host = Host::new();
+    let card = host.amd(0, FIRST);
+    card.set("mem_busy_percent", "1");
+    let mut probe = probe(&host);
+    probe.read(FIRST).unwrap();
+    card.set("mem_busy_percent", "2").sensor("pwm1", "255");
+    probe.list().unwrap();
+
+    let details = [14, 1].map(|seconds| {
+        pass(seconds);
+        let reading = probe.read(FIRST).unwrap();
+        (reading.memory_percent, reading.fan_percent)
+    });
+
+    assert_eq!(details, [(Some(1.0), None), (Some(2.0), Some(100.0))]);
+}
+
+#[test]
+fn only_an_apu_counts_its_gtt_memory() {
+    let host = Host::new();
+    let card = host.amd(0, FIRST);
+    card.set("mem_info_gtt_total", (8000 * MIB).to_string()).set("mem_info_gtt_used", (3000 * MIB).to_string());
+    let sizes = || (describe(&host, FIRST).memory_total_bytes, read(&host).memory_used_bytes);
+    assert_eq!(sizes(), (Some(24560 * MIB), Some(1000 * MIB)));
+
+    card.sensor("in1_label", "vddnb");
+
+    assert_eq!(sizes(), (Some(32560 * MIB), Some(4000 * MIB)));
+}
+
+#[test]
+fn an_accelerator_without_a_driver_is_listed_and_a_processor_s_npu_is_not() {
+    let host = Host::new();
+    host.pci_device(FIRST, "1002:74A1", "").set("class", "0x120000");
+    host.pci_device("0000:00:0b.0", "8086:7D1D", "intel_vpu").set("class", "0x120000");
+    assert_eq!(probe(&host).list().unwrap(), [FIRST]);
+    assert!(describe(&host, FIRST).unreadable.unwrap().contains("no driver"));
 }

@@ -1,4 +1,5 @@
-/* A scripted librocm_smi64, for tests. Its cards are simulated. -DROCM_5 leaves out the socket power query.
+/* A scripted librocm_smi64, for tests. Its cards are simulated. -DROCM_5 leaves out the socket power query, and
+ * -DROCM_5_2 the function that marks a later release.
  *
  * The script is the library's path plus ".script", and is read on every call. Each line is a card:
  *
@@ -82,4 +83,8 @@ int rsmi_dev_power_ave_get(uint32_t index, uint32_t sensor, uint64_t *out) {
 
 #ifndef ROCM_5
 int rsmi_dev_current_socket_power_get(uint32_t index, uint64_t *out) { return look_up(index, SOCKET, out); }
+#endif
+
+#ifndef ROCM_5_2
+int rsmi_dev_compute_partition_get(uint32_t index, char *out, uint32_t size) { return INVALID; }
 #endif

@@ -1,0 +1,145 @@
+//! Readings taken on another thread, so that a slow or hung query never costs a card its load reading.
+
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender, TryRecvError};
+use std::sync::{Mutex, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+use crate::clock::{Clock, Timer};
+
+/// How long a read waits for a new value before it goes on with the last one.
+const WAIT: Duration = Duration::from_millis(250);
+/// The same, for a job that was late last time. It is enough to notice that the job is quick again.
+const SHORT_WAIT: Duration = Duration::from_millis(25);
+/// A value whose successor is this late is no longer served.
+const MAX_AGE: Duration = Duration::from_secs(30);
+
+/// A value that is measured again once a period, by at most one job at a time.
+pub struct Background<T> {
+    timer: Timer,
+    latest: Option<Measured<T>>,
+    running: Option<Running<T>>,
+    /// The last job outlasted its wait.
+    is_slow: bool,
+}
+
+struct Measured<T> {
+    started: Duration,
+    value: T,
+}
+
+struct Running<T> {
+    started: Duration,
+    result: Receiver<T>,
+    worker: Worker,
+}
+
+impl<T: Send + 'static> Background<T> {
+    pub fn new(period: Duration) -> Self {
+        Self { timer: Timer::new(period), latest: None, running: None, is_slow: false }
+    }
+
+    /// The latest value. If a new one is due, this first starts `measure` on a copy of `source`, and waits a moment.
+    pub fn get<S: Clone + Send + 'static>(&mut self, clock: Clock, source: &S, measure: fn(&S) -> T) -> Option<&T> {
+        self.collect();
+        let now = clock();
+        if self.running.is_none() && self.timer.is_due(now) {
+            self.timer.restart(now);
+            self.start(now, source, measure);
+            self.wait(clock);
+        }
+        let latest = self.latest.as_ref()?;
+        if now.saturating_sub(latest.started) >= MAX_AGE {
+            return None;
+        }
+        Some(&latest.value)
+    }
+
+    fn start<S: Clone + Send + 'static>(&mut self, now: Duration, source: &S, measure: fn(&S) -> T) {
+        let Some(worker) = Worker::take() else {
+            // No thread can be started. A risk of delay is better than no temperature.
+            self.latest = Some(Measured { started: now, value: measure(source) });
+            return;
+        };
+        let (sender, result) = mpsc::sync_channel(1);
+        let source = source.clone();
+        worker.run(Box::new(move || {
+            let value = measure(&source);
+            // Dropped before the answer, so that a finished job never keeps a library loaded.
+            drop(source);
+            let _ = sender.send(value);
+        }));
+        self.running = Some(Running { started: now, result, worker });
+    }
+
+    fn wait(&mut self, clock: Clock) {
+        let Some(running) = &self.running else { return };
+        let patience = if self.is_slow { SHORT_WAIT } else { WAIT };
+        loop {
+            match running.result.recv_timeout(patience) {
+                Ok(value) => {
+                    self.is_slow = false;
+                    return self.finish(value);
+                }
+                Err(RecvTimeoutError::Timeout) if clock() < running.started + patience => {}
+                Err(_) => {
+                    self.is_slow = true;
+                    return;
+                }
+            }
+        }
+    }
+
+    /// Takes the result of a job that outlasted its wait.
+    fn collect(&mut self) {
+        let Some(running) = &self.running else { return };
+        match running.result.try_recv() {
+            Ok(value) => self.finish(value),
+            Err(TryRecvError::Empty) => {}
+            // The job panicked, and its thread is gone.
+            Err(TryRecvError::Disconnected) => self.running = None,
+        }
+    }
+
+    fn finish(&mut self, value: T) {
+        let Some(running) = self.running.take() else { return };
+        self.latest = Some(Measured { started: running.started, value });
+        running.worker.give_back();
+    }
+}
+
+type Job = Box<dyn FnOnce() + Send>;
+
+/// A thread that runs jobs until this is dropped.
+struct Worker(SyncSender<Job>);
+
+/// While no job is slow, this one thread serves every card.
+static IDLE_WORKER: Mutex<Option<Worker>> = Mutex::new(None);
+
+impl Worker {
+    /// The idle worker, or else a new one.
+    fn take() -> Option<Self> {
+        let idle = IDLE_WORKER.lock().unwrap_or_else(PoisonError::into_inner).take();
+        idle.or_else(Self::spawn)
+    }
+
+    fn spawn() -> Option<Self> {
+        let (sender, jobs) = mpsc::sync_channel::<Job>(1);
+        let work = move || {
+            for job in jobs {
+                job();
+            }
+        };
+        thread::Builder::new().name("extra readings".to_owned()).spawn(work).ok()?;
+        Some(Self(sender))
+    }
+
+    fn run(&self, job: Job) {
+        // If the thread is gone, the job is dropped, which its owner sees as a closed channel.
+        let _ = self.0.send(job);
+    }
+
+    fn give_back(self) {
+        *IDLE_WORKER.lock().unwrap_or_else(PoisonError::into_inner) = Some(self);
+    }
+}
