@@ -38,6 +38,7 @@ pub fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
     // A back end's child branches off here, so that it touches no page of the rest of the program.
     let probe = match arguments.get(1) {
+        Some(command) if command == launch::EXEC_COMMAND => return launch::exec(&arguments[2..]),
         Some(command) if command == launch::PROBE_COMMAND => launch::built_in(&arguments[2..]),
         Some(command) if command == simulated::COMMAND => Some(Box::<simulated::SimulatedCards>::default() as _),
         _ => None,

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::rc::Rc;
 
-use rustix::process::Pid;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
 
-use super::child::{self, Child};
+use super::child::Child;
+use super::group::{self, ProcessGroup};
 use super::launch;
 use crate::agent::probing::{ChildId, ProbeCommand, ProbeEvent};
 use crate::settings::Telemetry;
@@ -19,7 +20,7 @@ const MAX_QUEUED_EVENTS: usize = 32;
 pub struct Backends {
     telemetry: Telemetry,
     children: BTreeMap<ChildId, Child>,
-    killed: Vec<(ChildId, Pid)>,
+    killed: Vec<(ChildId, Rc<ProcessGroup>)>,
     /// What `execute` itself has to report.
     ready: Vec<ProbeEvent>,
     sender: mpsc::Sender<ProbeEvent>,
@@ -29,8 +30,7 @@ pub struct Backends {
 
 impl Backends {
     pub fn new(telemetry: &Telemetry) -> io::Result<Self> {
-        // What a killed child has started then falls to us, so we can tell when it has gone too.
-        let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+        group::adopt_orphans();
         let (sender, receiver) = mpsc::channel(MAX_QUEUED_EVENTS);
         Ok(Self {
             telemetry: telemetry.clone(),
@@ -67,14 +67,16 @@ impl Backends {
     }
 
     fn spawn(&mut self, id: ChildId, backend: &str) {
-        let command = launch::command(&self.telemetry, backend);
+        let command = launch::backend_command(&self.telemetry, backend);
         match command.and_then(|command| Child::spawn(command, id, self.sender.clone())) {
             Ok(child) => {
-                self.ready.push(ProbeEvent::Started { child: id, pid: child.pid().as_raw_pid().unsigned_abs() });
+                self.ready.push(ProbeEvent::Started { child: id, pid: child.pid() });
                 self.children.insert(id, child);
             }
             Err(error) => {
-                let how = format!("can't be started: {error}; check its command");
+                let how = format!(
+                    "can't be started: {error}; check the limits on the agent's processes, open files and memory"
+                );
                 self.ready.push(ProbeEvent::Ended { child: id, how });
             }
         }
@@ -85,13 +87,13 @@ impl Backends {
             self.ready.push(ProbeEvent::Reaped { child: id });
             return;
         };
-        self.killed.push((id, child.pid()));
-        drop(child);
+        self.killed.push((id, child.kill()));
         self.reap();
     }
 
     fn reap(&mut self) {
-        for (child, _) in self.killed.extract_if(.., |(_, pid)| child::reap(*pid)) {
+        group::reap_all();
+        for (child, _) in self.killed.extract_if(.., |(_, group)| group.is_gone()) {
             self.ready.push(ProbeEvent::Reaped { child });
         }
     }

@@ -1,14 +1,10 @@
-//! One child process: its pipes, its death and its remains.
+//! One backend's child process and its pipes.
 
 use std::io;
-use std::os::fd::OwnedFd;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::Command;
+use std::rc::Rc;
 use std::time::Duration;
 
-use rustix::process::{
-    Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process, kill_process_group, waitid, waitpgid,
-};
 use telemetry_backends::lines::{MAX_LINE_BYTES, Request};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
@@ -16,123 +12,109 @@ use tokio::sync::mpsc;
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::sleep;
 
+use super::group::{self, ProcessGroup};
 use crate::agent::probing::{ChildId, ProbeEvent};
 use crate::text::printable;
 
-/// Wake-ups are most of the agent's CPU time. Blocking for this long takes in quick cards' lines with one in place of
-/// one each, which an async sleep wouldn't, as the runtime would still wake for every line.
-const GATHER: Duration = Duration::from_millis(2);
+/// Wake-ups are most of the agent's CPU time. Blocking for this long takes in quick cards' lines with one wake-up in
+/// place of one each. An async sleep wouldn't, as the runtime would still wake for every line.
+const GATHER_LINES_FOR: Duration = Duration::from_millis(2);
 /// A flood on stderr fills the pipe and stalls its writer, not us.
 const STDERR_PAUSE: Duration = Duration::from_millis(10);
-/// Time for the exit status and the last words to follow the end of stdout.
-const LAST_WORDS_WAIT: Duration = Duration::from_millis(50);
+/// Time for the exit status and the last line on stderr to follow the end of stdout.
+const EXIT_WAIT: Duration = Duration::from_millis(50);
+const BUFFER_BYTES: usize = 4096;
 
 /// Dropping it kills the process and all that it has started.
 pub struct Child {
-    pid: Pid,
-    requests: mpsc::UnboundedSender<Request>,
+    group: Rc<ProcessGroup>,
+    requests: mpsc::Sender<Request>,
     pipes: JoinHandle<()>,
 }
 
 impl Child {
-    pub fn spawn(mut command: Command, id: ChildId, heard: mpsc::Sender<ProbeEvent>) -> io::Result<Self> {
-        let ((its_stdin, stdin), (stdout, its_stdout), (stderr, its_stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
-        let stdin = pipe::Sender::from_owned_fd(stdin.into())?;
-        let [stdout, stderr] = [stdout, stderr].map(|pipe| pipe::Receiver::from_owned_fd(OwnedFd::from(pipe)));
-        let (stdout, stderr) = (stdout?, stderr?);
-        command.stdin(Stdio::from(its_stdin)).stdout(its_stdout).stderr(its_stderr).process_group(0);
+    pub fn spawn(mut command: Command, id: ChildId, events: mpsc::Sender<ProbeEvent>) -> io::Result<Self> {
+        let (stdin, its_stdin) = pipe::pipe()?;
+        let (its_stdout, stdout) = pipe::pipe()?;
+        let (its_stderr, stderr) = pipe::pipe()?;
+        command.stdin(its_stdin.into_blocking_fd()?);
+        command.stdout(its_stdout.into_blocking_fd()?);
+        command.stderr(its_stderr.into_blocking_fd()?);
+        let group = Rc::new(ProcessGroup::spawn(command)?);
 
-        let pid = Pid::from_child(&command.spawn()?);
-
-        let (requests, queue) = mpsc::unbounded_channel();
+        // A child has one request at a time.
+        let (requests, queue) = mpsc::channel(1);
+        let writer = write_requests(stdin, queue);
+        let reader = read_lines(stdout, group.clone(), id, events.clone());
         let pipes = spawn_local(async move {
-            tokio::join!(
-                write_requests(stdin, queue),
-                read_lines(stdout, pid, id, heard.clone()),
-                keep_last_words(stderr, id, heard)
-            );
+            tokio::join!(writer, reader, read_stderr(stderr, id, events));
         });
-        Ok(Self { pid, requests, pipes })
+        Ok(Self { group, requests, pipes })
     }
 
-    pub fn pid(&self) -> Pid {
-        self.pid
+    pub fn pid(&self) -> u32 {
+        self.group.pid()
     }
 
     /// A child that has stopped listening is found out by its missing answer.
     pub fn ask(&self, request: Request) {
-        let _ = self.requests.send(request);
+        let _ = self.requests.try_send(request);
+    }
+
+    /// Gives the group, to watch until it is gone.
+    pub fn kill(self) -> Rc<ProcessGroup> {
+        self.group.clone()
     }
 }
 
 impl Drop for Child {
     fn drop(&mut self) {
-        // It isn't reaped before this, so the id is still its own.
-        let _ = kill_process_group(self.pid, Signal::KILL);
-        let _ = kill_process(self.pid, Signal::KILL);
+        self.group.kill();
         self.pipes.abort();
     }
 }
 
-/// Collects what has ended of a killed child and its own children, and says whether that was all of them.
-pub fn reap(pid: Pid) -> bool {
-    loop {
-        match waitpgid(pid, WaitOptions::NOHANG) {
-            Ok(Some(_)) => {}
-            Ok(None) => return false,
-            // It may have left the group that it was started in.
-            Err(_) => return !matches!(rustix::process::waitpid(Some(pid), WaitOptions::NOHANG), Ok(None)),
-        }
-    }
-}
-
-async fn write_requests(mut stdin: pipe::Sender, mut queue: mpsc::UnboundedReceiver<Request>) {
+async fn write_requests(mut stdin: pipe::Sender, mut queue: mpsc::Receiver<Request>) {
     while let Some(request) = queue.recv().await {
         let mut line = serde_json::to_vec(&request).expect("a request has only string keys");
         line.push(b'\n');
         let _ = stdin.write_all(&line).await;
         if request.cards.len() > 1 {
-            std::thread::sleep(GATHER);
+            std::thread::sleep(GATHER_LINES_FOR);
         }
     }
 }
 
-async fn read_lines(stdout: pipe::Receiver, pid: Pid, id: ChildId, heard: mpsc::Sender<ProbeEvent>) {
-    let mut stdout = BufReader::with_capacity(4096, stdout);
-    let ending = loop {
+async fn read_lines(stdout: pipe::Receiver, group: Rc<ProcessGroup>, child: ChildId, events: mpsc::Sender<ProbeEvent>) {
+    let mut stdout = BufReader::with_capacity(BUFFER_BYTES, stdout);
+    let how = loop {
         let mut line = Vec::new();
+        // An error ends the line early, just as the end of the output does.
         let _ = (&mut stdout).take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut line).await;
         if line.ends_with(b"\n") {
-            let _ = heard.send(ProbeEvent::Line { child: id, line }).await;
+            let _ = events.send(ProbeEvent::Line { child, line }).await;
         } else if line.len() == MAX_LINE_BYTES {
             break format!("wrote a line over the limit of {} KiB", MAX_LINE_BYTES >> 10);
         } else {
-            sleep(LAST_WORDS_WAIT).await;
-            break how_it_ended(pid);
+            sleep(EXIT_WAIT).await;
+            group::reap_all();
+            break group.status().map_or_else(|| "closed its output".into(), group::describe_ending);
         }
     };
-    let _ = heard.send(ProbeEvent::Ended { child: id, how: ending }).await;
+    let _ = events.send(ProbeEvent::Ended { child, how }).await;
 }
 
-fn how_it_ended(pid: Pid) -> String {
-    let status = waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT);
-    match status.ok().flatten().map(|status| (status.exit_status(), status.terminating_signal())) {
-        Some((Some(code), _)) => format!("exited with code {code}"),
-        Some((_, Some(signal))) => format!("crashed with signal {signal}"),
-        _ => "closed its output".into(),
-    }
-}
-
-async fn keep_last_words(mut stderr: pipe::Receiver, id: ChildId, heard: mpsc::Sender<ProbeEvent>) {
-    let mut chunk = Vec::new();
+async fn read_stderr(mut stderr: pipe::Receiver, child: ChildId, events: mpsc::Sender<ProbeEvent>) {
+    // Most children never write here, so the buffer is made only when one does.
     while stderr.readable().await.is_ok() {
-        chunk.clear();
-        chunk.reserve(4096);
-        if !matches!(stderr.read_buf(&mut chunk).await, Ok(1..)) {
+        let mut chunk = Vec::with_capacity(BUFFER_BYTES);
+        let length = stderr.read_buf(&mut chunk).await.unwrap_or(0);
+        if length == 0 {
             return;
         }
-        if let Some(line) = String::from_utf8_lossy(&chunk).lines().rfind(|line| !line.trim().is_empty()) {
-            let _ = heard.send(ProbeEvent::Stderr { child: id, line: printable(line) }).await;
+        let text = String::from_utf8_lossy(&chunk);
+        if let Some(line) = text.lines().rfind(|line| !line.trim().is_empty()) {
+            let _ = events.send(ProbeEvent::Stderr { child, line: printable(line) }).await;
         }
         sleep(STDERR_PAUSE).await;
     }

@@ -1,11 +1,14 @@
-//! Child processes.
+//! Child processes: the backends' and the owner's check.
 
 mod alarm;
 mod backends;
+mod check;
 mod child;
+mod group;
 pub mod launch;
 mod survey;
 
 pub use alarm::Alarm;
 pub use backends::Backends;
+pub use check::run_check;
 pub use survey::{Survey, survey};
