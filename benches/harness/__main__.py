@@ -53,6 +53,8 @@ def main() -> int:
     if not chosen.isolated:
         if not chosen.binary:
             install.agent()
+            if "kubernetes" in chosen.parts and not chosen.kubernetes_binary:
+                install.kubernetes_watcher()
         if chosen.peers and {"footprint", "real-nvml"} & set(chosen.parts):
             install.peers()
         os.execvp("unshare", [*ISOLATE, *sys.orig_argv, "--isolated"])

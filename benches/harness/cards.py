@@ -7,7 +7,8 @@ from pathlib import Path
 
 from . import install
 
-EVERY_READING = "extras=1"
+# No process holds a card: a made-up pid would cost the peers a failed look-up on every reading.
+EVERY_READING = "extras=1 corrected=0 uncorrected=0 processes=0"
 
 
 @dataclass
@@ -15,6 +16,7 @@ class Card:
     index: int
     load_percent: int = 5
     used_mib: int = 1000
+    reading_ms: int = 0
 
     @property
     def uuid(self) -> str:
@@ -27,7 +29,9 @@ class Card:
 
     def script_line(self) -> str:
         identity = f"name={self.name.replace(' ', '_')} uuid={self.uuid}"
-        return f"card {identity} util={self.load_percent} used={self.used_mib} {EVERY_READING}"
+        state = f"util={self.load_percent} used={self.used_mib}"
+        # Every reading asks for the load once, so delaying that query sets the time of a reading.
+        return f"card {identity} {state} slow=util:{self.reading_ms} {EVERY_READING}"
 
 
 class Cards:

@@ -11,7 +11,6 @@ from .processes import GONE, descriptors, family
 from .verdict import Invalid, Verdict
 from .waiting import every
 
-# The agent's slowest periodic work comes every 25 s, but it is at rest for most of each second.
 LOOK_SECONDS = 5
 LOOKS_PER_SECOND = 10
 

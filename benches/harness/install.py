@@ -21,7 +21,6 @@ ALL_SMI = CACHE / f"all-smi-{ALL_SMI_VERSION}/bin/all-smi"
 NVITOP = CACHE / f"nvitop-exporter-{NVITOP_VERSION}/bin/nvitop-exporter"
 
 Arguments = Sequence[str | Path]
-SLOW_READINGS: Arguments = [STAND_INS / "slow_readings.c", "-DnvmlDeviceGetUtilizationRates=scripted_utilization"]
 
 
 def run(*command: str | Path) -> None:
@@ -30,6 +29,11 @@ def run(*command: str | Path) -> None:
 
 def agent() -> None:
     run("cargo", "build", "--release", "--locked", "--target-dir", TARGET)
+
+
+def kubernetes_watcher() -> None:
+    program = ["--features", "kubernetes", "--bin", "meris-agent-kubernetes"]
+    run("cargo", "build", "--release", "--locked", "--target-dir", TARGET, *program)
 
 
 def peers() -> None:
@@ -43,7 +47,7 @@ def peers() -> None:
 
 
 def nvml(folder: Path, variant: Arguments) -> Path:
-    """The scripted NVML. `variant` has further sources and flags, such as SLOW_READINGS."""
+    """The scripted NVML. `variant` has further sources and flags."""
     library = folder / "libnvidia-ml.so.1"
     sources = [REPOSITORY / "telemetry-backends/tests/stand_ins/nvml.c", STAND_INS / "peer_queries.c"]
     run("cc", "-shared", "-fPIC", "-O2", "-o", library, *sources, *variant)

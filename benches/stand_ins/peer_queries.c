@@ -10,7 +10,6 @@ int nvmlInit_v2(void);
 int nvmlInitWithFlags(unsigned flags) { return nvmlInit_v2(); }
 int nvmlSystemGetCudaDriverVersion(unsigned *out) { return give(out, 12060); }
 int nvmlDeviceIsMigDeviceHandle(void *card, unsigned *out) { return give(out, 0); }
-int nvmlDeviceGetClockInfo(void *card, int clock, unsigned *mhz) { return give(mhz, 2100); }
 int nvmlDeviceGetFanSpeed(void *card, unsigned *percent) { return give(percent, 30); }
 int nvmlDeviceGetPcieThroughput(void *card, int direction, unsigned *kib) { return give(kib, 0); }
 int nvmlDeviceGetPowerManagementLimit(void *card, unsigned *milliwatts) { return give(milliwatts, 450000); }

@@ -2,7 +2,6 @@
 
 import asyncio
 
-from .. import install
 from ..agent import Agent
 from ..processes import count_with_library
 from ..program import total
@@ -15,8 +14,8 @@ WATCH_SECONDS = 20
 LOOKS_PER_SECOND = 10
 
 
-async def watch(agent: Agent) -> int:
-    """Checks how well the cards are read, since few processes are no gain if readings go stale."""
+async def most_stale_cards(agent: Agent) -> int:
+    """Few processes are no gain if the readings go stale."""
     fewest_fresh = CARDS
     async for _ in every(1, WATCH_SECONDS):
         fewest_fresh = min(fewest_fresh, total(await agent.scrape(), "meris_gpu_up"))
@@ -24,7 +23,11 @@ async def watch(agent: Agent) -> int:
 
 
 async def run(rig: Rig) -> list[Verdict]:
-    agent = rig.new_agent(rig.cards(CARDS, install.SLOW_READINGS))
+    cards = rig.cards(CARDS)
+    for card in cards.all:
+        card.reading_ms = 1000
+    cards.write()
+    agent = rig.new_agent(cards)
     agent.start()
     counts = []
 
@@ -36,7 +39,7 @@ async def run(rig: Rig) -> list[Verdict]:
     counting = asyncio.create_task(count_processes())
     try:
         await agent.connected()
-        stale, readings = await asyncio.gather(watch(agent), agent.cards.count_readings(WATCH_SECONDS))
+        stale, readings = await asyncio.gather(most_stale_cards(agent), agent.cards.count_readings(WATCH_SECONDS))
     finally:
         counting.cancel()
 

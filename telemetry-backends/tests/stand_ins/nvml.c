@@ -352,8 +352,7 @@ static int extra(Handle handle, int key, unsigned scale, unsigned *out) {
   return is_off ? UNSUPPORTED : measure_scaled(handle, key, scale, out);
 }
 
-/* Weak, so that a benchmark can link in its own. */
-__attribute__((weak)) int nvmlDeviceGetClockInfo(Handle handle, int clock, unsigned *out) {
+int nvmlDeviceGetClockInfo(Handle handle, int clock, unsigned *out) {
   enum { MEMORY = 2 };
   return extra(handle, clock == MEMORY ? MEMORY_CLOCK : CORE_CLOCK, 1, out);
 }
