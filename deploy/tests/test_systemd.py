@@ -1,65 +1,20 @@
 """The role, the packages and the unit on a guest with real systemd. The tests follow one host's life, in order."""
 
 import json
-import os
-import re
 import tomllib
 
 import pytest
-from rig import DEPLOY, VERSION, attempt, build_packages, eventually, run, sandbox_at
+from guest import FILES, HOST, Site, guest, sandbox_for_guest, unit
+from rig import VERSION, build_packages, eventually
 
-HOST = "guest"
 PROXY_PASSWORD = "hunter%402"
 UPGRADE = f"{VERSION}.1"
 
 
-def guest(script, stdin=b""):
-    return run("guest", "sh", "-ec", script, stdin=stdin).strip()
-
-
-def unit(field):
-    return guest(f"systemctl show meris-agent --value --property={field}")
-
-
-class Site:
-    """The playbooks, with the guest as both the fleet and the Prometheus host."""
-
-    def __init__(self, folder, sandbox):
-        self.folder = folder
-        self.sheet = folder / "codes.csv"
-        self.variables = {
-            "meris_agent_package_dir": str(folder),
-            "meris_agent_config": sandbox.agent_config("/opt/simulated") | {"busy": {"util_percent": 30}},
-            "meris_agent_environment": {"HTTPS_PROXY": f"http://me:{PROXY_PASSWORD}@127.0.0.1:1", "NO_PROXY": "*"},
-            "meris_agent_targets_file": "/etc/targets.json",
-        }
-
-    def play(self, playbook, *flags, **variables):
-        """The output, and the counts in the recap."""
-        hosts = {"hosts": {HOST: None}}
-        inventory = {"meris_agents": hosts | {"vars": self.variables | variables}, "meris_prometheus": hosts}
-        (self.folder / "inventory.json").write_text(json.dumps(inventory))
-        inventories = "-i", os.environ["INVENTORY"], "-i", self.folder / "inventory.json"
-        done = attempt("ansible-playbook", *inventories, DEPLOY / "ansible" / playbook, *flags)
-        output = (done.stdout + done.stderr).decode()
-        print(output)
-        recap = {name: int(count) for name, count in re.findall(r"(\w+)=(\d+)", output.partition("PLAY RECAP")[2])}
-        assert recap["unreachable"] == 0
-        return output, recap
-
-    def changes(self, playbook, *flags, **variables):
-        _, recap = self.play(playbook, *flags, **variables)
-        assert recap["failed"] == 0
-        return recap["changed"]
-
-
 @pytest.fixture(scope="module")
 def sandbox(tmp_path_factory):
-    with sandbox_at(tmp_path_factory.mktemp("sandbox"), "127.0.0.1") as sandbox:
-        files = attempt("tar", "-c", "-C", sandbox.files, ".").stdout
-        guest("mkdir /opt/simulated; tar -x -C /opt/simulated", stdin=files)
+    with sandbox_for_guest(tmp_path_factory.mktemp("sandbox")) as sandbox:
         yield sandbox
-        print(guest("journalctl --unit=meris-agent --lines=100"))
 
 
 @pytest.fixture(scope="module")
@@ -67,12 +22,25 @@ def site(tmp_path_factory, sandbox):
     folder = tmp_path_factory.mktemp("site")
     for version in (VERSION, UPGRADE):
         build_packages(folder, version)
-    return Site(folder, sandbox)
+    site = Site(folder, sandbox.agent_config(FILES) | {"busy": {"util_percent": 30}})
+    site.variables["meris_agent_environment"] = {
+        "HTTPS_PROXY": f"http://me:{PROXY_PASSWORD}@127.0.0.1:1",
+        "NO_PROXY": "*",
+    }
+    return site
 
 
 def test_check_mode_on_a_new_host_reports_changes_and_makes_none(site):
     assert site.changes("site.yml", "--check", "--diff") > 0
     assert guest("find /etc /usr/bin /var/cache -name '*meris*'") == ""
+
+
+def test_check_mode_on_a_new_host_catches_a_misspelt_key_and_a_missing_sheet(site):
+    misspelt = site.config | {"lend": {"shedule": "Sat-Sun"}}
+
+    assert "did you mean `lend.schedule`" in site.failure("site.yml", "--check", meris_agent_config=misspelt)
+    assert "no file /no/codes.csv" in site.failure("pair.yml", "--check", meris_agent_codes_file="/no/codes.csv")
+    assert "no file /no/tokens.csv" in site.failure("site.yml", "--check", meris_agent_tokens_file="/no/tokens.csv")
 
 
 def test_a_host_with_no_code_fails_with_the_agents_own_reason(site):
@@ -113,6 +81,15 @@ def test_a_bad_setting_is_named_and_the_running_config_stays(site):
     assert "mdoe" in output
 
 
+def test_a_bad_value_is_named_in_check_mode_and_never_written(site):
+    before = guest("cat /etc/meris-agent/agent.toml")
+    bad = site.config | {"busy": {"window": "soon"}}
+
+    assert "busy.window" in site.failure("install.yml", "--check", meris_agent_config=bad)
+    assert "busy.window" in site.failure("install.yml", meris_agent_config=bad)
+    assert guest("cat /etc/meris-agent/agent.toml") == before
+
+
 def test_an_upgrade_keeps_the_token(site, sandbox):
     with sandbox.keeps_token(HOST):
         assert site.changes("site.yml", meris_agent_version=UPGRADE) > 0
@@ -130,6 +107,8 @@ def test_a_drained_host_is_offline_until_it_is_resumed(site, sandbox):
 def test_the_unit_is_hardened_and_runs_as_its_own_user(site):
     assert "Overall exposure level" in guest("systemd-analyze security --threshold=20 meris-agent")
     assert guest(f"stat --format=%U /proc/{unit('MainPID')}/status") == "meris-agent"
+    process = guest(f"cat /proc/{unit('MainPID')}/status").splitlines()
+    assert {"CapBnd:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2", "Umask:\t0077"} <= set(process)
 
 
 def test_the_unit_may_open_device_nodes_that_appear_after_it_starts(site):
@@ -178,11 +157,12 @@ def test_the_token_outlives_removal_and_a_purge_and_serves_the_rpm(site, sandbox
         guest("mkdir /etc/meris-agent; cat >/etc/meris-agent/agent.toml", stdin=config.encode())
         guest("cat >/tmp/agent.rpm; rpm --install --nodeps /tmp/agent.rpm", stdin=rpm.read_bytes())
     assert unit("UnitFileState") == "enabled"
+    guest("test -x /usr/share/meris-agent/slurm/prolog; test -f /usr/lib/systemd/user/meris-agent.service")
 
     guest("rpm --erase meris-agent")
 
     assert (unit("ActiveState"), unit("LoadState")) == ("inactive", "not-found")
-    assert guest("grep -l mw_ /var/lib/meris-agent/*")
+    assert guest("grep -rl mw_ /var/lib/meris-agent")
 
 
 def test_tokens_are_deleted_only_on_request(site):

@@ -1,47 +1,75 @@
 ---
 argument_specs:
   install:
-    short_description: Installs or upgrades the agent, configures it and starts it
+    short_description: Installs or upgrades the agent, configures it, and fails unless it comes back
     options: &install
       meris_agent_version:
         description: The version to install. Change it to upgrade.
         type: str
-        default: 0.1.0
+        default: 0.2.0
       meris_agent_package_dir:
         description: The folder on the control node that holds the .deb and .rpm files. By default, the project's dist/.
         type: path
       meris_agent_config:
-        description: The agent's settings, as in its TOML file, laid over the role's own (name, on_fatal, pairing.codes_file).
+        description: The agent's settings, as in its TOML file. They override the role's own name and on_fatal.
         type: dict
         default: {}
       meris_agent_environment:
         description: Variables for the service, such as HTTPS_PROXY. Never logged.
         type: dict
         default: {}
-  pair:
-    short_description: Pairs the sessions that need it, and fails unless the agent becomes ready
-    options: &pair
-      meris_agent_codes_file:
-        description: The sheet of codes, on the control node. Needed only while a host is unpaired.
+      meris_agent_tokens_file:
+        description: The sheet of tokens, on the control node. It may be encrypted with ansible-vault. Each host gets only its own lines.
         type: path
         default: ""
-      meris_agent_ready_timeout:
+      meris_agent_slurm:
+        description: Installs the Slurm prolog and epilog, which pause a job's GPUs.
+        type: bool
+        default: false
+      meris_agent_slurm_prolog_dir:
+        description: The folder whose scripts Slurm runs as its Prolog.
+        type: path
+        default: /etc/slurm/prolog.d
+      meris_agent_slurm_epilog_dir:
+        description: The folder whose scripts Slurm runs as its Epilog.
+        type: path
+        default: /etc/slurm/epilog.d
+      meris_agent_ready_timeout: &ready_timeout
         description: Seconds to wait for the agent to become ready.
         type: int
         default: 90
+  pair:
+    short_description: Pairs the sessions that need it, and fails unless the agent is ready or drained
+    options:
+      meris_agent_codes_file: &codes_file
+        description: The sheet of codes, on the control node. Needed only while a host is unpaired.
+        type: path
+        default: ""
+      meris_agent_ready_timeout: *ready_timeout
   main:
     short_description: Does install, then pair
     options:
-      <<: [*install, *pair]
+      <<: *install
+      meris_agent_codes_file: *codes_file
+  status:
+    short_description: Prints one line for each host
+    options: {}
+  export:
+    short_description: Collects the hosts' tokens in one sheet
+    options:
+      meris_agent_export_file:
+        description: The sheet to write, on the control node. It must not exist yet.
+        type: path
+        default: ""
   drain:
-    short_description: Takes cards out of service, so that their driver can be upgraded
+    short_description: Takes GPUs out of service, so that their driver can be upgraded
     options: &cards
       meris_agent_gpu:
-        description: One card's id or PCI address. Empty means every card.
+        description: One GPU's id or PCI address. Empty means the whole host.
         type: str
         default: ""
   resume:
-    short_description: Returns drained cards to service
+    short_description: Returns drained GPUs to service, except those that were released before the drain
     options: *cards
   remove:
     short_description: Removes the agent and its configuration

@@ -1,5 +1,5 @@
 ---
-- name: Take the cards out of service
+- name: Take the GPUs out of service
   ansible.builtin.include_tasks: cards.yml
   vars:
     __meris_agent_command: release

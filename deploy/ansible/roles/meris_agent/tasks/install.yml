@@ -1,60 +1,55 @@
 ---
-- name: Keep codes out of the config, which diffs show and every user can read
-  ansible.builtin.assert:
-    that: "'pairing' not in meris_agent_config"
-    fail_msg: meris_agent_config can't set pairing; name a sheet of codes in meris_agent_codes_file.
-    quiet: true
+- name: Check the keys of meris_agent_config
+  ansible.builtin.fail:
+    msg: "meris_agent_config: {{ meris_agent_config | meris_agent_config_problems | join('; ') }}"
+  when: meris_agent_config | meris_agent_config_problems | length > 0
+
+- name: Check that the sheet of tokens exists
+  ansible.builtin.fail:
+    msg: "meris_agent_tokens_file: the control node has no file {{ meris_agent_tokens_file }}; give its full path"
+  when:
+    - meris_agent_tokens_file | length > 0
+    - query('ansible.builtin.first_found', files=[meris_agent_tokens_file], skip=true) | length == 0
 
 - name: Learn the package manager and the architecture
   ansible.builtin.setup:
     gather_subset: [min]
   when: ansible_facts.pkg_mgr is undefined or ansible_facts.architecture is undefined
 
-- name: Copy the package
-  ansible.builtin.copy:
-    src: "{{ meris_agent_package_dir }}/{{ __meris_agent_package }}"
-    dest: "{{ __meris_agent_cache }}/"
-    mode: "0644"
-  diff: false
-  register: __meris_agent_copy
+- name: Note whether the agent is ready before anything changes
+  ansible.builtin.command: meris-agent status --json
+  register: __meris_agent_before
+  check_mode: false
+  changed_when: false
+  failed_when: false
 
-# In check mode a new package never reached the host, so the copy's change stands for its installation.
 - name: Install the package
-  when: not (ansible_check_mode and __meris_agent_copy is changed)
-  block:
-    - name: Install the .deb
-      ansible.builtin.apt:
-        deb: "{{ __meris_agent_cache }}/{{ __meris_agent_package }}"
-        allow_downgrade: true
-      when: __meris_agent_uses_deb
+  ansible.builtin.import_tasks: package.yml
 
-    - name: Install the .rpm
-      ansible.builtin.dnf:
-        name: "{{ __meris_agent_cache }}/{{ __meris_agent_package }}"
-        allow_downgrade: true
-        disable_gpg_check: true
-      when: not __meris_agent_uses_deb
+- name: Give the host its tokens
+  ansible.builtin.include_tasks: tokens.yml
+  when: meris_agent_tokens_file | length > 0 and __meris_agent_has_package | bool
 
-- name: Write the config
-  ansible.builtin.template:
-    src: agent.toml.j2
-    dest: /etc/meris-agent/agent.toml
-    mode: "0644"
-    validate: meris-agent check --config %s
-  register: __meris_agent_config_file
+- name: Install the Slurm prolog and epilog
+  ansible.builtin.include_tasks: slurm.yml
+  when: meris_agent_slurm | bool and __meris_agent_has_package | bool
 
-- name: Write the service's environment
-  ansible.builtin.template:
-    src: environment.j2
-    dest: /etc/meris-agent/environment
-    mode: "0600"
-  diff: false
-  register: __meris_agent_environment_file
+- name: Write the config and the environment
+  ansible.builtin.import_tasks: config.yml
 
-# Not a handler: pairing needs the new config now, and must not flush the handlers of the caller's play.
 - name: Run the agent on that config
-  ansible.builtin.systemd:
-    name: meris-agent
-    enabled: true
-    state: "{{ (__meris_agent_config_file is changed or __meris_agent_environment_file is changed) | ternary('restarted', 'started') }}"
-  when: not (ansible_check_mode and __meris_agent_copy is changed)
+  ansible.builtin.include_tasks: service.yml
+  when: __meris_agent_has_package | bool
+
+- name: See that the agent is back, except in check mode
+  when: not ansible_check_mode
+  block:
+    - name: Wait until the agent is back
+      ansible.builtin.include_tasks: await.yml
+      vars:
+        __meris_agent_awaited: "{{ __meris_agent_came_back }}"
+
+    - name: Fail with the agent's reasons unless it is back
+      ansible.builtin.fail:
+        msg: "meris-agent did not come back: {{ __meris_agent_problems }}"
+      when: not __meris_agent_came_back | bool

@@ -1,5 +1,10 @@
 ---
-- name: Return the cards to service
+- name: Return one GPU to service
   ansible.builtin.include_tasks: cards.yml
   vars:
     __meris_agent_command: resume
+  when: meris_agent_gpu | length > 0
+
+- name: Undo the drain of the whole host
+  ansible.builtin.include_tasks: undrain.yml
+  when: meris_agent_gpu | length == 0

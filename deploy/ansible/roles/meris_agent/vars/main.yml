@@ -4,18 +4,30 @@ __meris_agent_uses_deb: "{{ ansible_facts.pkg_mgr == 'apt' }}"
 __meris_agent_package: >-
   {{ 'meris-agent_%s-1_%s.deb' % (meris_agent_version, __meris_agent_deb_arch[ansible_facts.architecture])
      if __meris_agent_uses_deb else 'meris-agent-%s-1.%s.rpm' % (meris_agent_version, ansible_facts.architecture) }}
+# In check mode a new package never reaches the host, so the copy's change stands for all that needs the package.
+__meris_agent_has_package: "{{ not (ansible_check_mode and __meris_agent_copy is changed) }}"
 __meris_agent_cache: /var/cache/meris-agent
 __meris_agent_sheet: /etc/meris-agent/codes
+__meris_agent_tokens: /etc/meris-agent/tokens
 
-__meris_agent_base_config:
+# Every setting by its dotted key. Version 0.1 refuses pairing.tokens_file, so that is set only when it is used.
+__meris_agent_base_settings:
   name: "{{ inventory_hostname }}"
   on_fatal: hold
-  pairing:
-    codes_file: "{{ __meris_agent_sheet }}"
+  pairing.codes_file: "{{ __meris_agent_sheet }}"
+__meris_agent_token_settings: "{{ {'pairing.tokens_file': __meris_agent_tokens} if meris_agent_tokens_file else {} }}"
+__meris_agent_settings: >-
+  {{ __meris_agent_base_settings | combine(__meris_agent_token_settings, meris_agent_config | meris_agent_flatten) }}
 
-# With a bad config, or none installed, there is no JSON.
-__meris_agent_status: >-
-  {{ __meris_agent_asked.stdout | from_json if __meris_agent_asked.stdout | default('')
-     else {'ready': false, 'reasons': [__meris_agent_asked.stderr | default('') or 'it could not be run; install it first']} }}
-__meris_agent_wants_code: >-
-  {{ __meris_agent_status.sessions | default([]) | selectattr('state', 'in', ['unpaired', 'foreign', 'removed']) | list | length > 0 }}
+__meris_agent_name: "{{ meris_agent_environment.MERIS_NAME | default(__meris_agent_settings.name) }}"
+__meris_agent_mode: "{{ meris_agent_environment.MERIS_MODE | default(__meris_agent_settings.mode | default('per-host')) }}"
+__meris_agent_state_dir: "{{ __meris_agent_settings.state_dir | default('/var/lib/meris-agent') }}"
+
+__meris_agent_status_before: "{{ __meris_agent_before | meris_agent_parse_status }}"
+
+# The last answer in tasks/await.yml.
+__meris_agent_status: "{{ __meris_agent_asked | meris_agent_parse_status }}"
+__meris_agent_problems: "{{ (__meris_agent_status.reasons + __meris_agent_status.warnings | default([])) | join('; ') }}"
+__meris_agent_drained: "{{ __meris_agent_status | meris_agent_is_drained }}"
+__meris_agent_wants_code: "{{ __meris_agent_status | meris_agent_wants_code }}"
+__meris_agent_came_back: "{{ __meris_agent_status | meris_agent_came_back(__meris_agent_status_before) }}"
