@@ -25,7 +25,12 @@ pub fn read_limited(input: impl Read, limit: u64) -> io::Result<Vec<u8>> {
 
 /// Reads text that a person saved: UTF-8, or what its byte-order mark says.
 pub fn read_text(input: impl Read, limit: u64) -> io::Result<String> {
-    Ok(encoding_rs::UTF_8.decode(&read_limited(input, limit)?).0.into_owned())
+    Ok(decode(&read_limited(input, limit)?))
+}
+
+/// A byte that isn't text becomes U+FFFD, so it spoils only its own line.
+pub fn decode(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.into_owned()
 }
 
 /// Refuses anything but a plain file. Opening a pipe in the usual way would wait for a writer.

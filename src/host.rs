@@ -23,8 +23,11 @@ pub fn memory_bytes() -> u64 {
 /// Each session is a socket, and the usual soft limit is 1,024.
 pub fn allow_many_sockets() {
     let limit = getrlimit(Resource::Nofile);
-    let current = limit.current.max(limit.maximum.map(|maximum| maximum.min(8192)));
-    let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
+    // `None` means no limit.
+    let wanted = limit.maximum.unwrap_or(u64::MAX).min(8192);
+    if limit.current.is_some_and(|current| current < wanted) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
+    }
 }
 
 pub fn describe() -> Host {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use super::{demo, pair, sandbox};
+use super::{demo, enroll, export, pair, sandbox};
 
 /// Lends this machine's GPUs to the Meris service.
 ///
@@ -30,6 +30,10 @@ pub enum Command {
     Pair(pair::Arguments),
     /// Forget the host's token, or one card's
     Unpair(Target),
+    /// Trade a fleet's sheet of codes for a sheet of tokens. Needs no GPU and no state folder
+    Enroll(enroll::Arguments),
+    /// Write this host's tokens to a sheet, so that they outlive a re-image
+    Export(export::Arguments),
     /// Show the cards, their readings, and why any is passed over. Needs no agent and no server
     Gpus(Format),
     /// Show the running agent's sessions and cards. Exits 0 only if it is ready

@@ -1,33 +1,157 @@
+//! `check`: shows the settings as they were understood.
+
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
 use super::{Outcome, output, success_if};
 use crate::config::{ConfigError, Loaded};
+use crate::host;
 use crate::net::Connector;
-use crate::settings::Config;
+use crate::settings::{Config, Mode, Schedule};
 use crate::sheets::codes::Sheet;
+use crate::sheets::tokens::HostTokens;
+use crate::text::printable;
+
+/// What a sheet holds for this host, and what is wrong with it.
+pub type SheetSummary = (String, Option<String>);
 
 pub fn run(loaded: &Loaded) -> Outcome {
-    Connector::new(&loaded.config)?;
-    loaded.warnings.iter().for_each(output::warn);
+    let config = &loaded.config;
+    Connector::new(config)?;
+    for warning in &loaded.warnings {
+        output::warn(warning);
+    }
     output::say(output::table(["KEY", "VALUE", "SOURCE"], loaded.effective()))?;
-    if let Some((summary, note)) = sheet(&loaded.config)? {
+    if let Some(schedule) = &config.lend.schedule {
+        show_schedule(config, schedule, Timestamp::now())?;
+    }
+    for (summary, note) in [sheet(config)?, tokens_sheet(config)?].into_iter().flatten() {
         output::say(format_args!("\n{summary}"))?;
-        note.into_iter().for_each(output::warn);
+        if let Some(note) = note {
+            output::warn(note);
+        }
     }
     success_if(true)
 }
 
-/// What the sheet holds for this host, and what is wrong with it, if one is set.
-pub fn sheet(config: &Config) -> Result<Option<(String, Option<String>)>, ConfigError> {
+fn show_schedule(config: &Config, schedule: &Schedule, now: Timestamp) -> io::Result<()> {
+    let zone = config.lend.zone();
+    output::say(format_args!("\n{}", describe_schedule(schedule, zone, now)))?;
+    // With a POSIX rule in TZ, or a copied /etc/localtime, the host's zone has no name that `hello` could send.
+    if config.lend.timezone.is_none() && host::local_zone(None).to_offset(now) != zone.to_offset(now) {
+        output::warn(format_args!(
+            "the schedule follows {}, but this host's clock shows another zone; set lend.timezone",
+            zone_name(zone)
+        ));
+    }
+    Ok(())
+}
+
+fn describe_schedule(schedule: &Schedule, zone: &TimeZone, now: Timestamp) -> String {
+    let mut lines = vec![format!("schedule: {schedule} ({})", zone_name(zone))];
+    for (day, hours) in schedule.week() {
+        let hours = if hours.is_empty() { "not lent".to_owned() } else { hours.join(", ") };
+        lines.push(format!("  {day}  {hours}"));
+    }
+    let Some(change) = schedule.next_change(now, zone) else {
+        lines.push("It is always open.".to_owned());
+        return lines.join("\n");
+    };
+    let time = change.to_zoned_datetime(zone.clone()).strftime("%a %Y-%m-%d %H:%M %Z").to_string();
+    if schedule.is_open(now, zone) {
+        lines.push(format!("It is open now. Next change: it closes on {time}."));
+    } else {
+        lines.push(format!("It is closed now. Next change: it opens on {time}."));
+    }
+    lines.join("\n")
+}
+
+fn zone_name(zone: &TimeZone) -> &str {
+    zone.iana_name().unwrap_or("UTC")
+}
+
+/// The sheet of codes, if one is set.
+pub fn sheet(config: &Config) -> Result<Option<SheetSummary>, ConfigError> {
     let Some(path) = &config.pairing.codes_file else { return Ok(None) };
-    match Sheet::read(path, &config.name) {
-        Ok(sheet) => {
-            let (name, own, unnamed, others) =
-                (&config.name, sheet.own.len(), sheet.unnamed.len(), sheet.for_other_hosts);
-            let summary = format!("codes in the sheet: {own} for {name}, {unnamed} unnamed, {others} for other hosts");
-            Ok(Some((summary, sheet.note().map(|note| format!("{}: {note}", path.display())))))
+    let sheet = match Sheet::read(path, &config.name) {
+        Ok(sheet) => sheet,
+        Err(error) => return unreadable("pairing.codes_file", path, error),
+    };
+    let summary = format!(
+        "codes in the sheet: {} for {}, {} unnamed, {} for other hosts",
+        sheet.own.len(),
+        config.name,
+        sheet.unnamed.len(),
+        sheet.for_other_hosts
+    );
+    Ok(Some((summary, sheet.note().map(|note| format!("{}: {note}", path.display())))))
+}
+
+/// The sheet of tokens, if one is set.
+pub fn tokens_sheet(config: &Config) -> Result<Option<SheetSummary>, ConfigError> {
+    let Some(path) = &config.pairing.tokens_file else { return Ok(None) };
+    let tokens = match HostTokens::read(path, &config.server, &config.name) {
+        Ok(tokens) => tokens,
+        Err(error) => return unreadable("pairing.tokens_file", path, error),
+    };
+    let mut usable = Vec::new();
+    let mut notes = Vec::from_iter(tokens.note.clone());
+    for (name, token) in &tokens.by_name {
+        match (mode_of_name(&config.name, name), token) {
+            (None, _) => {}
+            (Some(mode), _) if mode != config.mode => {
+                notes.push(format!("{} is a name for mode = \"{}\"", printable(name), mode.name()));
+            }
+            (Some(_), Ok(_)) => usable.push(printable(name)),
+            (Some(_), Err(problem)) => notes.push(format!("{}: {problem}", printable(name))),
         }
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
-            Ok(Some((format!("the sheet {} isn't there; `run` reads it when it appears", path.display()), None)))
-        }
-        Err(error) => Err(ConfigError(format!("cannot read `pairing.codes_file` {}: {error}", path.display()))),
+    }
+    let mut summary = format!("tokens in the sheet: {} for {}", usable.len(), config.name);
+    if !usable.is_empty() && config.mode == Mode::PerCard {
+        summary.push_str(&format!(" ({})", usable.join(", ")));
+    }
+    let note = if notes.is_empty() { None } else { Some(format!("{}: {}", path.display(), notes.join("; "))) };
+    Ok(Some((summary, note)))
+}
+
+/// The mode in which `host` would look `name` up. `None` for another host's name, such as `rig-2` for `rig`.
+fn mode_of_name(host: &str, name: &str) -> Option<Mode> {
+    let suffix = name.strip_prefix(&host.to_lowercase())?;
+    if suffix.is_empty() {
+        return Some(Mode::PerHost);
+    }
+    suffix.strip_prefix("-gpu")?.parse::<usize>().ok()?;
+    Some(Mode::PerCard)
+}
+
+fn unreadable(key: &str, path: &Path, error: io::Error) -> Result<Option<SheetSummary>, ConfigError> {
+    if error.kind() == ErrorKind::NotFound {
+        return Ok(Some((format!("the sheet {} isn't there; `run` reads it when it appears", path.display()), None)));
+    }
+    Err(ConfigError(format!("cannot read `{key}` {}: {error}", path.display())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_week_is_shown_day_by_day_with_the_next_change() {
+        let schedule = "mo-we 19:00-7:00; sunday".parse().unwrap();
+        let zone = host::find_zone("europe/paris").unwrap();
+        let expected = "\
+schedule: Mon-Wed 19:00-07:00; Sun (Europe/Paris)
+  Mon  19:00-24:00
+  Tue  00:00-07:00, 19:00-24:00
+  Wed  00:00-07:00, 19:00-24:00
+  Thu  00:00-07:00
+  Fri  not lent
+  Sat  not lent
+  Sun  00:00-24:00
+It is closed now. Next change: it opens on Mon 2026-03-30 19:00 CEST.";
+        assert_eq!(describe_schedule(&schedule, &zone, "2026-03-30T10:00Z".parse().unwrap()), expected);
     }
 }

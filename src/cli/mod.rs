@@ -4,6 +4,8 @@ mod args;
 mod check;
 mod demo;
 mod doctor;
+mod enroll;
+mod export;
 mod gpus;
 mod lookup;
 mod manual;
@@ -74,6 +76,8 @@ fn dispatch(Cli { command, settings }: Cli) -> Outcome {
         Command::Run => Box::pin(run::run(load(&settings)?)),
         Command::Pair(arguments) => Box::pin(pair::run(config()?, arguments)),
         Command::Unpair(target) => Box::pin(unpair::run(config()?, target)),
+        Command::Enroll(arguments) => Box::pin(enroll::run(config()?, arguments)),
+        Command::Export(arguments) => Box::pin(export::run(config()?, arguments)),
         Command::Gpus(format) => Box::pin(gpus::run(config()?, format)),
         Command::Status(format) => Box::pin(status::run(config()?, format)),
         Command::Check => return check::run(&load(&settings)?),

@@ -19,6 +19,11 @@ impl Token {
         one_word.then(|| Self(text.to_owned()))
     }
 
+    /// Only for writing a sheet of tokens.
+    pub fn reveal(&self) -> &str {
+        &self.0
+    }
+
     /// A server's words, fit to show even where they quote this token.
     pub fn hidden_in(&self, text: &str) -> String {
         crate::text::printable(&text.replace(&self.0, "[token]"))

@@ -3,6 +3,8 @@
 use serde::Deserialize;
 use telemetry_backends::PciAddress;
 
+const MAX_INDEX_DIGITS: usize = 4;
+
 /// A card's id or PCI address, in any letter case.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
@@ -13,14 +15,25 @@ impl Selector {
         Self(text.trim().to_owned())
     }
 
-    /// A short number is a place in the list that `gpus` shows. AMD's ids can be all digits too, but have 16.
+    /// A short number is a position in the list that `gpus` shows. AMD's ids can be all digits too, but have 16.
     pub fn index(&self) -> Option<usize> {
-        self.0.parse().ok().filter(|_| self.0.len() <= 4)
+        if self.0.len() > MAX_INDEX_DIGITS {
+            return None;
+        }
+        self.0.parse().ok()
     }
 
     pub fn matches(&self, id: &str, uuid: Option<&str>, pci: Option<PciAddress>) -> bool {
-        let spells = |name: &str| name.eq_ignore_ascii_case(&self.0);
-        spells(id) || uuid.is_some_and(spells) || (self.0.contains(':') && pci.is_some() && self.0.parse().ok() == pci)
+        let is_same = |name: &str| name.eq_ignore_ascii_case(&self.0);
+        let is_same_address = pci.is_some() && self.pci_address() == pci;
+        is_same(id) || uuid.is_some_and(is_same) || is_same_address
+    }
+
+    fn pci_address(&self) -> Option<PciAddress> {
+        if !self.0.contains(':') {
+            return None;
+        }
+        self.0.parse().ok()
     }
 }
 
@@ -36,7 +49,7 @@ impl TryFrom<String> for Selector {
     fn try_from(text: String) -> Result<Self, String> {
         let selector = Self::new(&text);
         match selector.index() {
-            Some(_) => Err(format!("{selector} is an index, and indexes slide when a card dies")),
+            Some(_) => Err(format!("{selector} is an index, and indexes shift when a GPU fails")),
             None => Ok(selector),
         }
     }

@@ -11,9 +11,10 @@ use serde::Deserialize;
 #[serde(try_from = "String")]
 pub struct Server {
     secure: bool,
-    /// With the port, unless it is the scheme's own.
+    /// With the port, unless it is the scheme's default.
     authority: String,
     host: String,
+    /// The URL's path, with no slash at its end.
     prefix: String,
 }
 
@@ -59,23 +60,26 @@ impl TryFrom<String> for Server {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let uri: Uri = text.parse().map_err(|_| "it is not a URL")?;
-        let (secure, own_port) = match uri.scheme_str() {
-            Some("https") => (true, 443),
-            Some("http") => (false, 80),
+        let secure = match uri.scheme_str() {
+            Some("https") => true,
+            Some("http") => false,
             _ => return Err("it must start with https:// or http://"),
         };
         if text.contains(['@', '?', '#']) {
             return Err("it can't hold a user, a query or a fragment");
         }
         let host = uri.host().filter(|host| !host.is_empty()).ok_or("it names no host")?.to_lowercase();
+        let has_port = uri.authority().is_some_and(|authority| authority.as_str().len() > host.len());
+        if has_port && uri.port_u16().is_none() {
+            return Err("its port is not a number up to 65535");
+        }
+        let default_port = if secure { 443 } else { 80 };
         let authority = match uri.port_u16() {
-            Some(port) if port != own_port => format!("{host}:{port}"),
-            None if uri.authority().is_some_and(|authority| authority.as_str().len() > host.len()) => {
-                return Err("its port is not a number up to 65535");
-            }
+            Some(port) if port != default_port => format!("{host}:{port}"),
             _ => host.clone(),
         };
-        let (host, prefix) = (host.trim_matches(['[', ']']).to_owned(), uri.path().trim_end_matches('/').to_owned());
+        let host = host.trim_matches(['[', ']']).to_owned();
+        let prefix = uri.path().trim_end_matches('/').to_owned();
         Ok(Self { secure, authority, host, prefix })
     }
 }

@@ -63,6 +63,10 @@ pub enum Entry {
     },
 }
 
+pub fn read_entries(path: &Path) -> io::Result<Vec<(usize, Entry)>> {
+    Ok(entries(&rows::read_file(path)?)?.collect())
+}
+
 /// Each line's number and its entry. Titles and headers are left out.
 pub fn entries(text: &str) -> io::Result<impl Iterator<Item = (usize, Entry)>> {
     let first_header = rows::rows(text)?.take(HEADER_WITHIN).find(|row| Columns::of_header(row).is_some());

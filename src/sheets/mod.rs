@@ -3,3 +3,5 @@
 pub mod codes;
 mod rows;
 pub mod tokens;
+pub mod tokens_file;
+pub mod tokens_text;

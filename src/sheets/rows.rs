@@ -9,11 +9,11 @@ use rustix::fs::OFlags;
 
 use crate::files::{open_plain_file, read_text};
 
-const MAX_FILE_BYTES: u64 = 32 << 20;
+pub const MAX_FILE_BYTES: u64 = 32 << 20;
 const MAX_ROWS: usize = 250_000;
 const MAX_LINE_BYTES: usize = 4096;
 const MAX_LINES_NAMED: usize = 20;
-const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
+pub const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 const NAME_HEADINGS: &[&str] = &["name", "host", "rig", "node", "machine", "device", "server", "worker", "computer"];
 /// A header is among this many rows at the top. What is above it is a title.
 pub const HEADER_WITHIN: usize = 20;
@@ -60,7 +60,7 @@ pub fn rows(text: &str) -> io::Result<impl Iterator<Item = Row>> {
     Ok(filled.map(move |(line, text)| Row { line, cells: splitter.cells(text) }))
 }
 
-fn is_blank(line: &str) -> bool {
+pub fn is_blank(line: &str) -> bool {
     let is_separator = |c: char| u8::try_from(c).is_ok_and(|byte| SEPARATORS.contains(&byte));
     let content = line.trim_start_matches(|c: char| c.is_whitespace() || c == '"' || is_separator(c));
     content.is_empty() || content.starts_with('#') || content.starts_with("sep=")
@@ -111,7 +111,7 @@ impl Splitter {
     }
 }
 
-fn is_padding(character: char) -> bool {
+pub fn is_padding(character: char) -> bool {
     character.is_whitespace() || "\"'“”„‘’\u{feff}\u{200b}".contains(character)
 }
 
@@ -132,16 +132,6 @@ impl LineNumbers {
 
     pub fn is_empty(&self) -> bool {
         self.count == 0
-    }
-}
-
-impl FromIterator<usize> for LineNumbers {
-    fn from_iter<I: IntoIterator<Item = usize>>(lines: I) -> Self {
-        let mut numbers = Self::default();
-        for line in lines {
-            numbers.push(line);
-        }
-        numbers
     }
 }
 

@@ -65,6 +65,11 @@ impl HostTokens {
     }
 }
 
+/// The name of a host's card, by its position among the cards that the host lends.
+pub fn card_name(host: &str, position: usize) -> String {
+    format!("{host}-gpu{position}")
+}
+
 /// One line of the sheet.
 pub struct Entry {
     pub name: String,
@@ -76,6 +81,11 @@ pub struct Entry {
 impl Entry {
     pub fn is_for(&self, server: &Server) -> bool {
         self.server.as_ref().is_none_or(|own| own == server)
+    }
+
+    /// Any word may be a token, so it takes more than that to tell a sheet of tokens from another table.
+    pub fn is_typical(&self) -> bool {
+        self.token.reveal().starts_with("mw_")
     }
 }
 
@@ -155,4 +165,65 @@ fn is_placeholder(cell: &str) -> bool {
 fn server(text: &str) -> Option<Server> {
     let url = if text.contains("://") { text.to_owned() } else { format!("https://{text}") };
     Server::try_from(url).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> HostTokens {
+        HostTokens::parse(text, &Server::try_from("https://meris.test".to_owned()).unwrap(), "Rig").unwrap()
+    }
+
+    fn usable(tokens: &HostTokens) -> Vec<String> {
+        let usable = tokens.by_name.iter().filter_map(|(name, token)| Some((name, token.as_ref().ok()?)));
+        usable.map(|(name, token)| format!("{name}={}", token.reveal())).collect()
+    }
+
+    #[test]
+    fn a_sheet_is_the_same_however_it_was_saved() {
+        let saved = [
+            "name,token,server\nrig,mw_A,https://meris.test\nrig-gpu0,mw_b,https://meris.test\nrigel,mw_c,https://meris.test",
+            "RIG;mw_A\r\n\r\n;\r\nRig-GPU0;mw_b\r\nrig;mw_A\r\n",
+            "Hall 2\n\nServer\tToken\tHost name\nHTTPS://Meris.test:443/\tmw_A\trig\rmeris.test\tmw_b\trig-gpu0",
+            "\"name\",\"token\",\"rack\"\n\"rig\", \"mw_A\" ,3\n“rig-gpu0”,“mw_b”,3",
+            "name,token\nrig,mw_A\n\u{feff}token,name\nmw_b,rig-gpu0",
+            "server,token\nrig,mw_A\nrig-gpu0,mw_b",
+        ];
+        for text in saved {
+            let tokens = parse(text);
+            assert_eq!(usable(&tokens), ["rig=mw_A", "rig-gpu0=mw_b"], "{text:?}");
+            assert_eq!(tokens.note, None, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_line_for_another_server_is_never_used() {
+        let sheets = [
+            "rig,mw_a,https://other.test",
+            "rig,mw_a,http://meris.test",
+            "name,token,Adresse\nrig,mw_a,https://other.test",
+            "name,token\nrig,mw_a,https://other.test",
+            "name,token,server\nrig,mw_a,,https://other.test",
+            "rig,mw_a,not a URL",
+        ];
+        for text in sheets {
+            let tokens = parse(text);
+            assert!(tokens.by_name.is_empty() && tokens.note.is_some(), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn two_tokens_are_an_error_for_that_name_only() {
+        let tokens = parse("rig-gpu0,mw_a\nrig-gpu1,mw_b\nRIG-gpu0,mw_c\nrig-gpu0,mw_a\nrig-gpu1,mw_d,other.test");
+        assert_eq!(usable(&tokens), ["rig-gpu1=mw_b"]);
+        assert!(tokens.by_name["rig-gpu0"].as_ref().unwrap_err().contains("line 3"));
+    }
+
+    #[test]
+    fn a_code_a_placeholder_or_swapped_columns_give_no_token() {
+        let tokens = parse("rig,AAAA-BBBB\nrig,N/A\nmw_a,rig\nrig,\nrig,mw_a b");
+        assert!(tokens.by_name.is_empty());
+        assert_eq!(tokens.note.unwrap(), "skipped lines 1, 2, 3, 4, 5: write NAME,TOKEN,SERVER");
+    }
 }

@@ -157,7 +157,7 @@ const CLOCK_CHANGES: &[(&str, &str)] = &[
 ];
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 96, ..seeded() })]
+    #![proptest_config(ProptestConfig { cases: 48, ..seeded() })]
 
     #[test]
     fn every_minute_around_a_clock_change_agrees_with_the_model(

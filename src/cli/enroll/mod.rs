@@ -1,0 +1,135 @@
+//! `enroll`: trades a sheet of codes for a sheet of tokens, on any machine.
+
+mod pace;
+mod plan;
+mod progress;
+mod report;
+mod saver;
+mod sender;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use clap::Args;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use self::report::Report;
+use self::saver::Saver;
+use self::sender::Sender;
+use super::args::Format;
+use super::{Outcome, Usage, export, output, success_if};
+use crate::net::Connector;
+use crate::settings::Config;
+use crate::sheets::codes::{self, Entry};
+
+const SAVE_PATIENCE_SECONDS: u32 = 30;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The sheet of codes, with lines such as rig-07,K7QD-3MXA. With --mode per-card, one line for each GPU
+    #[arg(long, value_name = "FILE")]
+    codes: PathBuf,
+    /// The sheet of tokens to create or add to. Names that it has already are skipped
+    #[arg(long, value_name = "FILE")]
+    output: PathBuf,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub async fn run(config: Config, arguments: Arguments) -> Outcome {
+    let path = &arguments.output;
+    if path == "-" {
+        bail!(Usage("`enroll` needs a file as --output, since a broken pipe would lose tokens".into()));
+    }
+    let entries = read_codes(&arguments.codes)?;
+    let connector = Connector::new(&config)?;
+    let file = export::open_output(path).context("no code was spent")?;
+    file.test_writing().map_err(|error| export::cannot_write(path, error)).context("no code was spent")?;
+    let plan = plan::plan(entries, config.mode, &file.text.names_for(&config.server)?);
+
+    let mut signals = StopSignals::listen()?;
+    let sender = Sender::new(connector, Saver::new(path, &config.server, file), &plan.jobs);
+    tokio::select! {
+        () = sender.send_all(&plan.jobs) => {}
+        () = stop_on_signals(&sender, &mut signals) => {}
+    }
+    let (mut lines, mut saver) = sender.finish();
+    let saved = finish_saving(&mut saver, path, &mut signals).await;
+
+    lines.extend(plan.settled);
+    let report = Report::new(lines);
+    output::either(arguments.format.json, &report.json(path), report.text(path))?;
+    saved?;
+    success_if(report.is_success())
+}
+
+fn read_codes(path: &Path) -> Result<Vec<(usize, Entry)>, Usage> {
+    let shown = path.display();
+    let entries = codes::read_entries(path).map_err(|error| Usage(format!("cannot read --codes {shown}: {error}")))?;
+    if !entries.iter().any(|(_, entry)| matches!(entry, Entry::Named { .. })) {
+        return Err(Usage(format!("{shown} has no line with a name and a code; write lines such as rig-07,K7QD-3MXA")));
+    }
+    Ok(entries)
+}
+
+/// The first signal lets the replies that are due arrive, as they may hold tokens. This returns at the second.
+async fn stop_on_signals(sender: &Sender, signals: &mut StopSignals) {
+    signals.next().await;
+    sender.stop("the command was interrupted".into());
+    sender.warn("interrupted; waiting up to 20 s for the codes in flight. Interrupting again may lose their tokens");
+    signals.next_but_hangup().await;
+}
+
+/// Some tokens may exist only in this process, so the operator gets time to mend the disk.
+async fn finish_saving(saver: &mut Saver, path: &Path, signals: &mut StopSignals) -> anyhow::Result<()> {
+    let Err(error) = saver.catch_up() else { return Ok(()) };
+    let problem = export::cannot_write(path, error);
+    if let Ok(copy) = saver.rescue() {
+        bail!("{problem}. This run's tokens are in {}; add its lines to the output", copy.display());
+    }
+    output::warn(format_args!("{problem} (some tokens are not saved yet; trying for {SAVE_PATIENCE_SECONDS} s)"));
+    for _ in 0..SAVE_PATIENCE_SECONDS {
+        tokio::select! {
+            () = tokio::time::sleep(Duration::from_secs(1)) => {}
+            () = signals.next_but_hangup() => break,
+        }
+        if saver.catch_up().is_ok() {
+            return Ok(());
+        }
+    }
+    bail!("{problem}. The paired devices that it lacks are orphaned: remove them in the dashboard")
+}
+
+struct StopSignals {
+    interrupt: Signal,
+    terminate: Signal,
+    hangup: Signal,
+}
+
+impl StopSignals {
+    fn listen() -> io::Result<Self> {
+        Ok(Self {
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+            hangup: signal(SignalKind::hangup())?,
+        })
+    }
+
+    async fn next(&mut self) {
+        tokio::select! {
+            _ = self.interrupt.recv() => {}
+            _ = self.terminate.recv() => {}
+            _ = self.hangup.recv() => {}
+        }
+    }
+
+    /// A dropped SSH session sends more than one hangup, and nobody has asked to give tokens up.
+    async fn next_but_hangup(&mut self) {
+        tokio::select! {
+            _ = self.interrupt.recv() => {}
+            _ = self.terminate.recv() => {}
+        }
+    }
+}

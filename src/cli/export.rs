@@ -1,0 +1,205 @@
+//! `export`: writes this host's tokens to a sheet, from which it can take them back after a re-image.
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{anyhow, bail};
+use clap::Args;
+use serde_json::json;
+
+use super::args::Format;
+use super::{Outcome, Usage, output, success_if};
+use crate::agent::cards::{CardState, Inventory};
+use crate::process;
+use crate::settings::Config;
+use crate::sheets::tokens::card_name;
+use crate::sheets::tokens_file::TokensFile;
+use crate::sheets::tokens_text::{TokensText, can_hold_name};
+use crate::state::{Device, Owner, State};
+use crate::store::Folder;
+use crate::text::printable;
+
+const LOCK_PATIENCE: Duration = Duration::from_secs(15 * 60);
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The sheet of tokens to create or update, or - to print it. Other hosts' lines are kept
+    #[arg(long, value_name = "FILE")]
+    output: PathBuf,
+    #[command(flatten)]
+    format: Format,
+}
+
+/// Why a token is not exported.
+#[derive(Clone, Copy, PartialEq)]
+enum LeftOut {
+    Foreign,
+    Rejected,
+    NoCard,
+}
+
+impl LeftOut {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Foreign => "foreign",
+            Self::Rejected => "rejected",
+            Self::NoCard => "no_gpu",
+        }
+    }
+
+    fn explanation(self) -> &'static str {
+        match self {
+            Self::Foreign => {
+                "its token is foreign: it was made for other GPUs, as on a cloned disk. If this is the same machine, \
+                 run `meris-agent resume --adopt` first"
+            }
+            Self::Rejected => "the server has rejected its token; run `meris-agent pair CODE` for a new one",
+            Self::NoCard => "its GPU is missing, unreadable or excluded, so this host would not look its token up",
+        }
+    }
+}
+
+pub async fn run(config: Config, arguments: Arguments) -> Outcome {
+    let path = &arguments.output;
+    if path == "-" && arguments.format.json {
+        bail!(Usage("--output - prints the sheet, so it can't go with --json".into()));
+    }
+    if !can_hold_name(&config.name) {
+        bail!(Usage(format!("a sheet of tokens can't hold the name {:?}; change `name`", printable(&config.name))));
+    }
+    let state = Folder::at(&config.state_dir).load()?;
+    let devices = own_devices(&config, &state)?;
+    let inventory = process::survey(&config, &state).await?.inventory;
+
+    let mut exported = Vec::new();
+    let mut left_out = Vec::new();
+    for device in devices {
+        match name_in_sheet(&config, &state, &inventory, device) {
+            Ok(name) => exported.push((name, device)),
+            Err(reason) => left_out.push((reason, device)),
+        }
+    }
+    exported.sort_by(|(a, _), (b, _)| a.len().cmp(&b.len()).then(a.cmp(b)));
+    for (reason, device) in &left_out {
+        output::warn(format_args!("{} is not exported: {}", printable(&device.name), reason.explanation()));
+    }
+    // A swapped card's token stays in the state for good, and is no reason to fail.
+    let is_success = !exported.is_empty() && left_out.iter().all(|(reason, _)| *reason == LeftOut::NoCard);
+
+    if path == "-" {
+        let mut text = TokensText::default();
+        add(&mut text, &config, &exported)?;
+        output::say(text.as_str().trim_end())?;
+        return success_if(is_success);
+    }
+    if !exported.is_empty() {
+        let mut file = open_output(path)?;
+        add(&mut file.text, &config, &exported)?;
+        file.rewrite().map_err(|error| cannot_write(path, error))?;
+    }
+    report(&arguments, &exported, &left_out)?;
+    success_if(is_success)
+}
+
+fn own_devices<'a>(config: &Config, state: &'a State) -> anyhow::Result<Vec<&'a Device>> {
+    let server = config.server.to_string();
+    let is_own = |device: &&Device| device.server == server && device.owner.mode() == config.mode;
+    let devices: Vec<_> = state.devices.iter().filter(is_own).collect();
+    if !devices.is_empty() {
+        return Ok(devices);
+    }
+    let advice = match state.devices.first() {
+        Some(other) => {
+            format!("for the one that it has, add --mode {} --server {}", other.owner.mode().name(), other.server)
+        }
+        None => "run `meris-agent pair CODE` first".to_owned(),
+    };
+    bail!("{} has no {} token for {server}; {advice}", config.state_dir.display(), config.mode.name())
+}
+
+/// The name that this host would look up with no state, which may not be the one that the device was paired under.
+fn name_in_sheet(config: &Config, state: &State, inventory: &Inventory, device: &Device) -> Result<String, LeftOut> {
+    let name = match &device.owner {
+        Owner::Gpu(id) => {
+            let mut counted = inventory.in_order().into_iter().filter(|(id, card)| would_be_lent(state, id, card));
+            let position = counted.position(|(other, _)| other == id).ok_or(LeftOut::NoCard)?;
+            card_name(&config.name, position)
+        }
+        Owner::Host => config.name.clone(),
+    };
+    if device.rejected.is_some() {
+        return Err(LeftOut::Rejected);
+    }
+    if device.is_foreign(&inventory.hardware_uuids()) {
+        return Err(LeftOut::Foreign);
+    }
+    Ok(name)
+}
+
+/// A host is often drained before it is re-imaged. A released card must not be read, so the stored list stands in.
+fn would_be_lent(state: &State, id: &str, card: &CardState) -> bool {
+    if !card.is_wanted() {
+        return false;
+    }
+    if !card.released {
+        return card.present;
+    }
+    // Of the cards that have had this address, the last to be seen is the one that is there.
+    let last_at_address = state.cards.iter().rfind(|known| known.pci.is_some() && known.pci == card.card.pci);
+    !card.replaced && last_at_address.is_none_or(|known| known.id == id)
+}
+
+fn add(text: &mut TokensText, config: &Config, exported: &[(String, &Device)]) -> io::Result<()> {
+    for (name, device) in exported {
+        text.replace(name, &device.token, &config.server)?;
+    }
+    for (line, entry) in text.entries_for(&config.server)? {
+        let Some((name, _)) = exported.iter().find(|(_, device)| device.token == entry.token) else { continue };
+        if name.to_lowercase() != entry.name.to_lowercase() {
+            output::warn(format_args!(
+                "line {line} gives the token of {name} to {} too; delete it, as two sessions with one token evict each other",
+                printable(&entry.name)
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn report(arguments: &Arguments, exported: &[(String, &Device)], left_out: &[(LeftOut, &Device)]) -> io::Result<()> {
+    let exported_json =
+        |(name, device): &(String, &Device)| json!({"name": name, "paired_as": device.name, "gpu": device.owner.gpu()});
+    let left_out_json = |(reason, device): &(LeftOut, &Device)| json!({"paired_as": device.name, "gpu": device.owner.gpu(), "reason": reason.name()});
+    let json = json!({
+        "output": arguments.output.to_string_lossy(),
+        "exported": exported.iter().map(exported_json).collect::<Vec<_>>(),
+        "left_out": left_out.iter().map(left_out_json).collect::<Vec<_>>(),
+    });
+    let names: Vec<_> = exported.iter().map(|(name, _)| name.as_str()).collect();
+    let text = match names[..] {
+        [] => "exported nothing".to_owned(),
+        _ => format!("exported {} to {}", names.join(", "), arguments.output.display()),
+    };
+    output::either(arguments.format.json, &json, text)
+}
+
+/// Opens a sheet of tokens for writing, after any other `enroll` or `export` has finished with it.
+pub fn open_output(path: &Path) -> anyhow::Result<TokensFile> {
+    let mut opened = TokensFile::open(path, Duration::ZERO);
+    if opened.as_ref().is_err_and(|error| error.kind() == ErrorKind::ResourceBusy) {
+        output::warn(format_args!("waiting for another `enroll` or `export` to finish with {}", path.display()));
+        opened = TokensFile::open(path, LOCK_PATIENCE);
+    }
+    opened.map_err(|error| cannot_write(path, error))
+}
+
+pub fn cannot_write(path: &Path, error: io::Error) -> anyhow::Error {
+    let advice = match error.kind() {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "free some space",
+        ErrorKind::NotFound => "create its folder first",
+        ErrorKind::PermissionDenied => "check the permissions of the file and its folder",
+        ErrorKind::ResourceBusy => "wait for it, or stop it",
+        _ => "mend that, or give another --output",
+    };
+    anyhow!("cannot write {}: {error}; {advice}", path.display())
+}

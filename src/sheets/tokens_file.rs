@@ -1,0 +1,123 @@
+//! A sheet of tokens that `enroll` or `export` writes. It may hold the only copies, so no step can lose a line.
+
+use std::fs::{self, File, Permissions, TryLockError};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustix::fs::{FallocateFlags, OFlags, fallocate};
+use rustix::io::Errno;
+
+use super::rows::MAX_FILE_BYTES;
+use super::tokens_text::TokensText;
+use crate::files::{decode, open_plain_file, read_limited};
+
+const MODE: u32 = 0o600;
+/// More than the lines of all the pairings in flight.
+const ROOM_BYTES: usize = 32 << 10;
+const LOCK_POLL: Duration = Duration::from_millis(50);
+
+/// Locked against other writers for as long as it is open.
+pub struct TokensFile {
+    /// With no links in it, so that replacing the file keeps a link to it.
+    path: PathBuf,
+    file: File,
+    pub text: TokensText,
+}
+
+impl TokensFile {
+    /// Creates the file if it is missing. Fails with `ResourceBusy` if another writer has it for over `patience`.
+    pub fn open(path: &Path, patience: Duration) -> io::Result<Self> {
+        let file = open_locked(path, patience)?;
+        let bytes = read_limited(&file, MAX_FILE_BYTES)?;
+        let text = TokensText::parse(&decode(&bytes))?;
+        let mut opened = Self { path: path.canonicalize()?, file, text };
+        // New lines are UTF-8 and start on a line of their own, so the rest has to be that way too.
+        if opened.text.as_str().as_bytes() != bytes {
+            opened.rewrite()?;
+        }
+        opened.file.set_permissions(Permissions::from_mode(MODE))?;
+        Ok(opened)
+    }
+
+    /// Proves that more lines can be written, by writing empty ones and taking them off again.
+    pub fn test_writing(&self) -> io::Result<()> {
+        let length = self.text.as_str().len() as u64;
+        let written = self.write_at(length, &[b'\n'; ROOM_BYTES]);
+        self.file.set_len(length)?;
+        written
+    }
+
+    /// Sets disk space aside for the next lines, where the file system can.
+    pub fn reserve_room(&self) -> io::Result<()> {
+        let length = self.text.as_str().len() as u64;
+        if length + ROOM_BYTES as u64 > MAX_FILE_BYTES {
+            return Err(io::Error::other(format!("it is at the limit of {} MiB", MAX_FILE_BYTES >> 20)));
+        }
+        match fallocate(&self.file, FallocateFlags::KEEP_SIZE, length, ROOM_BYTES as u64) {
+            Err(errno @ (Errno::NOSPC | Errno::DQUOT)) => Err(errno.into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns once `line` is on the disk.
+    pub fn append(&mut self, line: &str) -> io::Result<()> {
+        let length = self.text.as_str().len() as u64;
+        if self.file.metadata()?.len() != length || !is_at(&self.file, &self.path) {
+            return Err(io::Error::other("another program has changed or removed it"));
+        }
+        if let Err(error) = self.write_at(length, line.as_bytes()) {
+            // Half a line would read as a wrong token.
+            let _ = self.file.set_len(length);
+            return Err(error);
+        }
+        self.text.push(line);
+        Ok(())
+    }
+
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.file.write_all_at(bytes, offset)?;
+        self.file.sync_data()
+    }
+
+    /// Replaces the file with `text` in one step. It keeps its owner, who may be the agent's user.
+    pub fn rewrite(&mut self) -> io::Result<()> {
+        let folder = self.path.parent().unwrap_or(Path::new("/"));
+        let mut draft = tempfile::Builder::new().prefix(".tokens").tempfile_in(folder)?;
+        let old = self.file.metadata()?;
+        // Only root can give a file away, and others keep it as their own.
+        let _ = fchown(&draft, Some(old.uid()), Some(old.gid()));
+        draft.write_all(self.text.as_str().as_bytes())?;
+        draft.as_file().sync_all()?;
+        draft.as_file().lock()?;
+        self.file = draft.persist(&self.path)?;
+        File::open(folder)?.sync_all()
+    }
+}
+
+fn open_locked(path: &Path, patience: Duration) -> io::Result<File> {
+    let mut waited = Duration::ZERO;
+    loop {
+        let mut options = File::options();
+        options.read(true).write(true).create(true).mode(MODE);
+        let file = open_plain_file(path, &mut options, OFlags::NOCTTY)?;
+        match file.try_lock() {
+            // The last writer may have replaced the file between our opening and locking it.
+            Ok(()) if is_at(&file, path) => return Ok(file),
+            Ok(()) => continue,
+            Err(TryLockError::Error(error)) => return Err(error),
+            Err(TryLockError::WouldBlock) => {}
+        }
+        if waited >= patience {
+            return Err(io::Error::new(ErrorKind::ResourceBusy, "another `enroll` or `export` is writing it"));
+        }
+        std::thread::sleep(LOCK_POLL);
+        waited += LOCK_POLL;
+    }
+}
+
+fn is_at(file: &File, path: &Path) -> bool {
+    let (Ok(open), Ok(named)) = (file.metadata(), fs::metadata(path)) else { return false };
+    open.dev() == named.dev() && open.ino() == named.ino()
+}
