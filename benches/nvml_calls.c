@@ -1,4 +1,4 @@
-/* What each NVML call costs on a real card. It only reads. docs/hardware.md has the results.
+/* What each NVML call costs on a real card. It only reads.
  *
  *   cc -O2 -I/usr/local/cuda/include -o nvml_calls benches/nvml_calls.c -l:libnvidia-ml.so.1 && ./nvml_calls
  *
@@ -86,7 +86,7 @@ static void one_round(void) {
   TIME("memory temperature field", fields(NVML_FI_DEV_MEMORY_TEMP, 1, 0));
   TIME("energy", nvmlDeviceGetTotalEnergyConsumption(card, &wide));
   TIME("power limit", nvmlDeviceGetEnforcedPowerLimit(card, &a));
-  TIME("fan", nvmlDeviceGetFanSpeed(card, &a));
+  TIME("fan", nvmlDeviceGetFanSpeed_v2(card, 0, &a));
   TIME("PCIe generation", nvmlDeviceGetCurrPcieLinkGeneration(card, &a));
   TIME("PCIe width", nvmlDeviceGetCurrPcieLinkWidth(card, &a));
   TIME("PCIe max width", nvmlDeviceGetMaxPcieLinkWidth(card, &a));

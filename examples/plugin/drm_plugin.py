@@ -18,14 +18,18 @@ def answer(op: str, card: str) -> dict[str, object]:
     if op == "list":
         return {"cards": sorted(file.parts[-3] for file in DRM.glob("card*/device/gpu_busy_percent"))}
     if op == "describe":
-        pci, vendor = (DRM / card / "device").resolve().name, VENDORS.get(number(card, "vendor"), "unknown")
+        pci = (DRM / card / "device").resolve().name
+        vendor = VENDORS.get(number(card, "vendor"), "unknown")
         size = number(card, "mem_info_vram_total")
         return {"description": {"name": f"GPU at {pci}", "vendor": vendor, "pci": pci, "memory_total_bytes": size}}
-    load, used = number(card, "gpu_busy_percent"), number(card, "mem_info_vram_used")
+    load = number(card, "gpu_busy_percent")
+    used = number(card, "mem_info_vram_used")
     return {"reading": {"compute_percent": load, "memory_used_bytes": used}}
 
 
-for request in map(json.loads, sys.stdin):
+for line in sys.stdin:
+    request = json.loads(line)
+    # "list" names no cards, and gets one answer.
     for key in request.get("cards", [None]):
         try:
             body = answer(request["op"], key)
