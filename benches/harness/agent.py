@@ -56,7 +56,6 @@ class Agent(Program):
             "name": "bench",
             "mode": "per-card" if per_card else "per-host",
             "state_dir": self.state.parent,
-            "pairing.codes": server.issue_codes(self.session_count),
             "metrics.listen": f"127.0.0.1:{PORT}",
             "telemetry.backends": BUILT_IN_BACKENDS + self.plugins,
             "telemetry.nvml_library": cards.library,
@@ -65,6 +64,29 @@ class Agent(Program):
             "telemetry.nvidia_smi": folder / "absent",
         }
         self.configure({})
+        self.write_tokens(per_card)
+
+    def write_tokens(self, per_card: bool) -> None:
+        """Writes the state of a paired host. Pairing syncs the disk for each token, which for 1,000 takes minutes."""
+        owners: dict[str, object] = {"bench": "host"}
+        if per_card:
+            owners = {f"bench-gpu{card.index}": {"gpu": card.uuid} for card in self.cards.all}
+        devices = [
+            {"server": self.server.url, "owner": owner, "name": name, "token": self.server.new_token(), "gpu_uuids": []}
+            for name, owner in owners.items()
+        ]
+        state = {
+            "version": 1,
+            "devices": devices,
+            "pending": [],
+            "spent_codes": [],
+            "spare_codes": [],
+            "cards": [],
+            "released": {"all": False, "gpus": []},
+        }
+        self.state.parent.mkdir(mode=0o700)
+        self.state.touch(mode=0o600)
+        self.state.write_text(json.dumps(state))
 
     def configure(self, changes: Mapping[str, object]) -> None:
         """Writes the configuration file. It takes effect at the next start or reload."""
@@ -95,7 +117,7 @@ class Agent(Program):
         return output.decode()
 
     async def connected(self) -> None:
-        async for _ in polling(f"a status from each of {self.session_count} sessions", seconds=120):
+        async for _ in polling(f"a status from each of {self.session_count} sessions", seconds=300):
             self.check_running()
             if len(self.server.reporting()) == self.session_count:
                 return

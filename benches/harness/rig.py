@@ -44,7 +44,7 @@ class Rig:
         return program
 
     def new_agent(self, cards: Cards, *, per_card: bool = True, plugins: int = 0) -> Agent:
-        """An agent that has its codes, and hasn't started."""
+        """An agent that has its tokens, and hasn't started."""
         binary = install.private_copy(self.options.agent, cards.folder)
         agent = self.add(Agent(binary, cards, self.server, per_card, plugins))
         if not self.options.old_agent:
@@ -52,12 +52,11 @@ class Rig:
         return agent
 
     async def agent(self, cards: Cards, *, per_card: bool = True, plugins: int = 0) -> Agent:
-        """A connected agent that paired in an earlier run, as on any day but its first."""
+        """A connected agent that has recorded its cards in an earlier run, as on any day but its first."""
         agent = self.new_agent(cards, per_card=per_card, plugins=plugins)
         agent.start()
         await agent.connected()
         await agent.stop()
-        agent.configure({"pairing.codes": []})
         agent.start()
         await agent.connected()
         return agent

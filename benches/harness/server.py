@@ -69,7 +69,6 @@ class Server:
 
     def __init__(self, folder: Path) -> None:
         self.authority, self.tls = certificates.issue(folder)
-        self.codes: set[str] = set()
         self.tokens: set[str] = set()
         self.sessions: dict[str, Session] = {}
         self.welcomed = 0
@@ -77,7 +76,7 @@ class Server:
 
     async def start(self) -> None:
         app = web.Application()
-        app.add_routes([web.post("/api/worker/pair", self.pair), web.get("/api/worker/ws", self.converse)])
+        app.add_routes([web.get("/api/worker/ws", self.converse)])
         self.runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
         await self.runner.setup()
         self.site = web.TCPSite(self.runner, "127.0.0.1", PORT, ssl_context=self.tls, backlog=4096)
@@ -106,18 +105,10 @@ class Server:
             if not self.sessions:
                 return
 
-    def issue_codes(self, count: int) -> list[str]:
-        self.codes = {f"CODE-{number:04}" for number in range(count)}
-        return sorted(self.codes)
-
-    async def pair(self, request: web.Request) -> web.Response:
-        body = await request.json()
-        if body["code"] not in self.codes:
-            return web.json_response({"error": "unknown code"}, status=400)
-        self.codes.remove(body["code"])
+    def new_token(self) -> str:
         token = f"mw_{secrets.token_hex(24)}"
         self.tokens.add(token)
-        return web.json_response({"token": token, "workerId": body["code"], "name": body["name"]})
+        return token
 
     async def converse(self, request: web.Request) -> web.WebSocketResponse:
         websocket = web.WebSocketResponse()
