@@ -1,4 +1,4 @@
-# Rendered from deploy/helm by deploy/kubernetes/render. Edit the chart, not this file.
+# Rendered from deploy/helm by deploy/kubernetes/render. Edit the chart, then run deploy/kubernetes/refresh.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -21,6 +21,8 @@ data:
   agent.toml: |
     on_fatal = "hold"
     state_dir = "/var/lib/meris-agent"
+    [kubernetes]
+      socket = "/run/meris-agent/kubernetes.sock"
     [metrics]
       listen = "[::]:9477"
     [pairing]
@@ -51,12 +53,13 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: meris-agent
-        app.kubernetes.io/instance: "meris-agent"
-        app.kubernetes.io/version: "0.1.0"
         app.kubernetes.io/component: nvidia
+        app.kubernetes.io/instance: meris-agent
+        app.kubernetes.io/name: meris-agent
+        app.kubernetes.io/version: 0.1.0
       annotations:
-        checksum/config: 033f1d17ec22fac5e5d1ead2d5a515bf2e4367f4d2749d255a03a98fa4097fa2
+        checksum/config: d5c9956644c472cf875463a513fcf0a868b108d2ff79a45e58f8c6dbb84feb0e
+        kubectl.kubernetes.io/default-container: agent
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -73,13 +76,12 @@ spec:
         kubernetes.io/os: linux
         nvidia.com/gpu.deploy.client: "true"
       affinity:
-        # When a node's labels move it between DaemonSets, the new pod waits until the old one is gone.
         podAntiAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
-            - topologyKey: kubernetes.io/hostname
-              labelSelector:
-                matchLabels:
-                  app.kubernetes.io/name: meris-agent
+          - labelSelector:
+              matchLabels:
+                app.kubernetes.io/name: meris-agent
+            topologyKey: kubernetes.io/hostname
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -103,10 +105,10 @@ spec:
               add: [CHOWN]
           resources:
             limits:
-              memory: 96Mi
+              memory: 128Mi
             requests:
               cpu: 5m
-              memory: 16Mi
+              memory: 48Mi
           volumeMounts:
             - name: state
               mountPath: /var/lib/meris-agent
@@ -127,7 +129,7 @@ spec:
           ports:
             - name: metrics
               containerPort: 9477
-          # Not /readyz: an unpaired node or a server outage must neither restart pods nor stall a rollout.
+          # Not /readyz: a restart helps neither an unpaired node nor an outage of the server.
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 20
@@ -142,10 +144,10 @@ spec:
               drop: [ALL]
           resources:
             limits:
-              memory: 96Mi
+              memory: 128Mi
             requests:
               cpu: 5m
-              memory: 16Mi
+              memory: 48Mi
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - name: state
@@ -156,6 +158,46 @@ spec:
             # A whole folder, since a subPath mount never sees new codes.
             - name: codes
               mountPath: /etc/meris-agent-codes
+              readOnly: true
+            - name: agent-socket
+              mountPath: /run/meris-agent
+        - name: watcher
+          image: "localhost/meris-agent:0.1.0"
+          imagePullPolicy: IfNotPresent
+          command: [/usr/bin/meris-agent-kubernetes]
+          args:
+            - --agent-socket=/run/meris-agent/kubernetes.sock
+            - --kubelet-socket=/run/pod-resources/kubelet.sock
+            - --own-pod=$(POD_NAMESPACE)/$(POD_NAME)
+          env:
+            - name: POD_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+          securityContext:
+            # Only root can connect to the kubelet's socket.
+            runAsNonRoot: false
+            runAsUser: 0
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          resources:
+            limits:
+              memory: 64Mi
+            requests:
+              cpu: 5m
+              memory: 16Mi
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - name: agent-socket
+              mountPath: /run/meris-agent
+              readOnly: true
+            # The whole folder, since the kubelet makes a new socket when it restarts.
+            - name: pod-resources
+              mountPath: /run/pod-resources
               readOnly: true
       volumes:
         - name: state
@@ -170,6 +212,12 @@ spec:
             secretName: "meris-agent-codes"
             optional: true
             defaultMode: 0440
+        - name: agent-socket
+          emptyDir: {}
+        - name: pod-resources
+          hostPath:
+            path: "/var/lib/kubelet/pod-resources"
+            type: Directory
 ---
 # Source: meris-agent/templates/daemonset.yaml
 apiVersion: apps/v1
@@ -196,12 +244,13 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: meris-agent
-        app.kubernetes.io/instance: "meris-agent"
-        app.kubernetes.io/version: "0.1.0"
         app.kubernetes.io/component: amd
+        app.kubernetes.io/instance: meris-agent
+        app.kubernetes.io/name: meris-agent
+        app.kubernetes.io/version: 0.1.0
       annotations:
-        checksum/config: 033f1d17ec22fac5e5d1ead2d5a515bf2e4367f4d2749d255a03a98fa4097fa2
+        checksum/config: d5c9956644c472cf875463a513fcf0a868b108d2ff79a45e58f8c6dbb84feb0e
+        kubectl.kubernetes.io/default-container: agent
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -216,20 +265,18 @@ spec:
       nodeSelector:
         kubernetes.io/os: linux
       affinity:
-        # Any value keeps this pod away, so it never moves in while a driver upgrade has the other one paused.
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
             nodeSelectorTerms:
-              - matchExpressions:
-                  - key: "nvidia.com/gpu.deploy.client"
-                    operator: DoesNotExist
-        # When a node's labels move it between DaemonSets, the new pod waits until the old one is gone.
+            - matchExpressions:
+              - key: nvidia.com/gpu.deploy.client
+                operator: DoesNotExist
         podAntiAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
-            - topologyKey: kubernetes.io/hostname
-              labelSelector:
-                matchLabels:
-                  app.kubernetes.io/name: meris-agent
+          - labelSelector:
+              matchLabels:
+                app.kubernetes.io/name: meris-agent
+            topologyKey: kubernetes.io/hostname
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -253,10 +300,10 @@ spec:
               add: [CHOWN]
           resources:
             limits:
-              memory: 96Mi
+              memory: 128Mi
             requests:
               cpu: 5m
-              memory: 16Mi
+              memory: 48Mi
           volumeMounts:
             - name: state
               mountPath: /var/lib/meris-agent
@@ -272,7 +319,7 @@ spec:
           ports:
             - name: metrics
               containerPort: 9477
-          # Not /readyz: an unpaired node or a server outage must neither restart pods nor stall a rollout.
+          # Not /readyz: a restart helps neither an unpaired node nor an outage of the server.
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 20
@@ -287,10 +334,10 @@ spec:
               drop: [ALL]
           resources:
             limits:
-              memory: 96Mi
+              memory: 128Mi
             requests:
               cpu: 5m
-              memory: 16Mi
+              memory: 48Mi
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - name: state
@@ -301,6 +348,46 @@ spec:
             # A whole folder, since a subPath mount never sees new codes.
             - name: codes
               mountPath: /etc/meris-agent-codes
+              readOnly: true
+            - name: agent-socket
+              mountPath: /run/meris-agent
+        - name: watcher
+          image: "localhost/meris-agent:0.1.0"
+          imagePullPolicy: IfNotPresent
+          command: [/usr/bin/meris-agent-kubernetes]
+          args:
+            - --agent-socket=/run/meris-agent/kubernetes.sock
+            - --kubelet-socket=/run/pod-resources/kubelet.sock
+            - --own-pod=$(POD_NAMESPACE)/$(POD_NAME)
+          env:
+            - name: POD_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+          securityContext:
+            # Only root can connect to the kubelet's socket.
+            runAsNonRoot: false
+            runAsUser: 0
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          resources:
+            limits:
+              memory: 64Mi
+            requests:
+              cpu: 5m
+              memory: 16Mi
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - name: agent-socket
+              mountPath: /run/meris-agent
+              readOnly: true
+            # The whole folder, since the kubelet makes a new socket when it restarts.
+            - name: pod-resources
+              mountPath: /run/pod-resources
               readOnly: true
       volumes:
         - name: state
@@ -315,3 +402,9 @@ spec:
             secretName: "meris-agent-codes"
             optional: true
             defaultMode: 0440
+        - name: agent-socket
+          emptyDir: {}
+        - name: pod-resources
+          hostPath:
+            path: "/var/lib/kubelet/pod-resources"
+            type: Directory

@@ -3,15 +3,28 @@
 import json
 import os
 import re
+import signal
 import subprocess
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-import yaml
-from rig import DEPLOY, attempt, eventually, prometheus_on, query, run, sandbox_at, scrape_config
+from cluster import (
+    CHART,
+    NODE,
+    apply,
+    await_cards_offered,
+    cards_offered,
+    deploy,
+    give_card_to_pod,
+    helm_install,
+    watcher_process,
+)
+from device_plugin import device_plugin
+from rig import BINARY, DEPLOY, attempt, eventually, prometheus_on, query, run, sandbox_at, scrape_config, simulate_card
 
-NODE = "testbed"
-CHART = DEPLOY / "helm"
+STATE_ON_NODE = Path("/var/lib/meris-agent-k8s")
 OPERATOR_LABEL = "nvidia.com/gpu.deploy.client"
 
 
@@ -33,14 +46,29 @@ def agent_status():
     return json.loads(attempt("kubectl", "--namespace=meris-agent", *command).stdout)
 
 
-def deploy(sandbox, *arguments, **config):
-    values = {
-        "config": sandbox.agent_config("/simulated") | config,
-        "extraVolumes": [{"name": "simulated", "hostPath": {"path": str(sandbox.files)}}],
-        "extraVolumeMounts": [{"name": "simulated", "mountPath": "/simulated", "readOnly": True}],
-    }
-    release = ["meris-agent", CHART, "--namespace=meris-agent", "--create-namespace", "--wait", "--values=-"]
-    run("helm", "upgrade", "--install", *release, *arguments, stdin=json.dumps(values).encode())
+def withheld_cards():
+    """Why each card is withheld, by its PCI address."""
+    return {card["pci"]: card["withheld"] for card in agent_status()["gpus"] if card["withheld"]}
+
+
+def watcher_log():
+    """Read on the node, so that it needs no API server."""
+    (log,) = Path("/var/log/pods").glob("meris-agent_*/watcher/*.log")
+    return log.read_text()
+
+
+def files_seen_by(process, folder):
+    return os.listdir(f"{process}/root{folder}") if os.path.isdir(f"{process}/root{folder}") else []
+
+
+@contextmanager
+def api_server_away():
+    pid = int(Path(os.environ["TESTBED_PIDS"], "kube-apiserver").read_text())
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
 
 
 def sheet_flag(sandbox):
@@ -57,6 +85,18 @@ def sandbox(tmp_path_factory):
         deploy(sandbox, sheet_flag(sandbox))
         yield sandbox
         print(kubectl("describe", "pods"), kubectl("logs", "--selector=app.kubernetes.io/name", "--all-containers"))
+
+
+@pytest.fixture(scope="module")
+def plugin(sandbox):
+    """From here on the node has two cards and a device plugin, and the release watches the node."""
+    cards = ["0000:03:00.0", simulate_card(sandbox.files / "sys", 1)]
+    with device_plugin(cards) as plugin:
+        # With no wait before a card returns, a moment of wrong news would show at the server.
+        with sandbox.keeps_token(NODE):
+            deploy(sandbox, sheet_flag(sandbox), "--set=watchNode=true", lend={"return_after": "0s"})
+        await_cards_offered(sandbox, 2)
+        yield plugin
 
 
 def test_the_pod_pairs_from_the_secret_as_its_node_and_sends_statuses(sandbox):
@@ -151,45 +191,166 @@ def test_the_operators_label_moves_the_pod_and_pauses_it_with_never_two_on_the_n
         assert len(running) <= 1, events
 
 
+def test_a_card_that_a_pod_is_given_leaves_its_session_within_a_second(sandbox, plugin):
+    card, delay = give_card_to_pod(sandbox, plugin, "training")
+
+    assert 0 < delay < 1
+    await_cards_offered(sandbox, 1)
+    withheld = withheld_cards()
+    assert list(withheld) == [card]
+    assert [cause["reason"] for cause in withheld[card]] == ["kubernetes"]
+    assert "default/training" in withheld[card][0]["detail"]
+
+
+def test_a_kubelet_restart_lends_no_allocated_card(sandbox, plugin):
+    run("kubectl", "wait", "--for=condition=Ready", "--timeout=120s", "pod/training")
+    connections = sandbox.device(NODE)["connections"]
+    earlier_log = watcher_log()
+
+    def new_log():
+        return watcher_log().removeprefix(earlier_log)
+
+    # Until it hears from the API server, the new kubelet answers with an empty list.
+    with api_server_away():
+        run("restart-kubelet")
+        eventually(lambda: "does not list our own pod" in new_log(), "an empty list")
+        time.sleep(2)
+    eventually(lambda: "has given to pods: 1" in new_log(), "the kubelet to list the pod again")
+    plugin.start()
+    # Longer than the watcher takes to trust a restarted kubelet.
+    time.sleep(6)
+
+    assert (cards_offered(sandbox), sandbox.device(NODE)["connections"]) == (1, connections)
+
+
+def test_the_card_returns_after_the_pod(sandbox, plugin):
+    run("kubectl", "delete", "pod", "training")
+
+    await_cards_offered(sandbox, 2)
+    assert withheld_cards() == {}
+
+
+@pytest.mark.parametrize(
+    ("stop", "undo", "detail"),
+    [
+        (f"cordon {NODE}", f"uncordon {NODE}", "cordoned"),
+        (f"annotate node {NODE} meris-agent/lend=false", f"annotate node {NODE} meris-agent/lend-", "annotated"),
+    ],
+    ids=["cordon", "annotation"],
+)
+def test_the_node_can_stop_all_lending(sandbox, plugin, stop, undo, detail):
+    kubectl(*stop.split())
+
+    eventually(lambda: len(withheld_cards()) == 2, "both cards to be withheld")
+    await_cards_offered(sandbox, 0)
+    assert all(detail in causes[0]["detail"] for causes in withheld_cards().values())
+    assert [session["state"] for session in agent_status()["sessions"]] == ["withheld"]
+
+    kubectl(*undo.split())
+
+    await_cards_offered(sandbox, 2)
+
+
+def test_only_the_watcher_has_the_api_token_and_only_the_agent_has_its_own(sandbox, plugin):
+    watcher = watcher_process()
+    agent = Path("/proc", run("pgrep", "--oldest", "--uid", 65532, "meris-agent").strip())
+    status = dict(line.split(":", 1) for line in (watcher / "status").read_text().splitlines())
+
+    assert [int(status[field], 16) for field in ("CapBnd", "NoNewPrivs", "Seccomp")] == [0, 1, 2]
+    for folder, owner, other in [
+        ("/var/run/secrets/kubernetes.io/serviceaccount", watcher, agent),
+        ("/run/pod-resources", watcher, agent),
+        ("/var/lib/meris-agent", agent, watcher),
+        ("/etc/meris-agent-codes", agent, watcher),
+    ]:
+        assert files_seen_by(owner, folder), folder
+        assert not files_seen_by(other, folder), folder
+
+
+def test_forget_tokens_leaves_no_token_on_the_node_and_spends_no_code(sandbox):
+    def files_with_a_token():
+        return [file for file in STATE_ON_NODE.rglob("*") if file.is_file() and b"mw_" in file.read_bytes()]
+
+    assert files_with_a_token()
+    pairings = sandbox.ask("pairings")
+
+    upgrade = ["upgrade", "meris-agent", CHART, "--namespace=meris-agent", "--reuse-values"]
+    run("helm", *upgrade, "--set=forgetTokens=true")
+    kubectl("rollout", "status", "daemonset", "--selector=app.kubernetes.io/instance=meris-agent")
+
+    eventually(lambda: [session["state"] for session in agent_status()["sessions"]] == ["unpaired"], "unpaired")
+    assert files_with_a_token() == []
+    assert sandbox.ask("pairings") == pairings
+
+
 def test_the_plain_manifests_give_a_ready_pod_with_no_secret_and_no_card(sandbox):
     run("helm", "uninstall", "meris-agent", "--namespace=meris-agent", "--wait")
     eventually(lambda: not pods(), "the release's pod to go")
 
-    kubectl("apply", "--filename", DEPLOY / "kubernetes/meris-agent.yaml")
+    manifests = (DEPLOY / "kubernetes/meris-agent.yaml").read_text()
+    assert manifests.count("  agent.toml: |\n") == 1
+    # The default server is the real service.
+    manifests = manifests.replace("  agent.toml: |\n", f'  agent.toml: |\n    server = "{sandbox.url}"\n')
+
+    kubectl("apply", "--filename=-", stdin=manifests.encode())
 
     eventually(pods, "a pod")
     kubectl("wait", "--for=condition=Ready", "--timeout=120s", "pods", "--all")
     eventually(lambda: [session["state"] for session in agent_status()["sessions"]] == ["no_gpu"], "no_gpu")
 
 
-def test_the_optional_objects_carry_the_shipped_rules_and_dashboard():
-    flags = [f"--set={part}.enabled=true" for part in ("podMonitor", "prometheusRule", "dashboard")]
-    rendered = run("helm", "template", "meris-agent", CHART, *flags, "--set=prometheusRule.labels.release=kps")
-    objects = {(o["kind"], o["metadata"]["name"]): o for o in yaml.safe_load_all(rendered)}
-
-    rules = objects["PrometheusRule", "meris-agent"]
-    assert rules["spec"] == yaml.safe_load((DEPLOY / "prometheus/rules.yml").read_text())
-    assert rules["metadata"]["labels"]["release"] == "kps"
-    dashboard = objects["ConfigMap", "meris-agent-dashboard"]["data"]["meris-agent.json"]
-    assert json.loads(dashboard) == json.loads((DEPLOY / "grafana/dashboard.json").read_text())
-    selector = objects["PodMonitor", "meris-agent"]["spec"]["selector"]["matchLabels"]
-    for vendor in ("nvidia", "amd"):
-        labels = objects["DaemonSet", f"meris-agent-{vendor}"]["spec"]["template"]["metadata"]["labels"]
-        assert selector.items() <= labels.items()
+def enroll(sandbox, folder):
+    """Pairs the node ahead of time, as a new device, and gives the sheet with its token."""
+    sandbox.ask(f"devices/{NODE}", "DELETE")
+    (folder / "codes.csv").write_text(f"{NODE},{sandbox.code()}\n")
+    server = [f"MERIS_SERVER={sandbox.url}", f"MERIS_CA_FILE={sandbox.files}/ca.pem"]
+    run("env", *server, BINARY, "enroll", "--codes", folder / "codes.csv", "--output", folder / "tokens.csv")
+    return (folder / "tokens.csv").read_text()
 
 
-@pytest.mark.parametrize(
-    ("setting", "named"),
-    [
-        (r"resources.limits.nvidia\.com/gpu=1", "nvidia.com/gpu"),
-        ("config.on_fatal=exit", "on_fatal"),
-        ("config.mode=per-gpu", "mode"),
-        ("codes.shet=x", "shet"),
-        ("stateHostPath=/var/lib", "stateHostPath"),
-    ],
-)
-def test_the_schema_names_a_harmful_or_misspelt_value(setting, named):
-    done = attempt("helm", "template", CHART, "--set", setting)
+def claim_simulated_cards(sandbox, namespace):
+    """`restricted` admits no hostPath, so the simulated cards come as a persistent volume."""
+    size = {"storage": "1Mi"}
+    volume = {"accessModes": ["ReadOnlyMany"], "capacity": size, "hostPath": {"path": str(sandbox.files)}}
+    claim = {"accessModes": ["ReadOnlyMany"], "resources": {"requests": size}, "volumeName": "simulated"}
+    apply({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "simulated"}, "spec": volume})
+    metadata = {"name": "simulated", "namespace": namespace}
+    apply({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": claim})
 
-    assert done.returncode != 0
-    assert named in done.stderr.decode()
+
+def test_the_stateless_chart_passes_restricted_and_its_pod_returns_as_the_same_device(sandbox, tmp_path):
+    run("kubectl", "create", "namespace", "strict")
+    run("kubectl", "label", "namespace", "strict", "pod-security.kubernetes.io/enforce=restricted")
+    claim_simulated_cards(sandbox, "strict")
+    values = {
+        "stateHostPath": "",
+        "yieldToPods": False,
+        "watchNode": True,
+        "tokens": {"sheet": enroll(sandbox, tmp_path)},
+        # A code that a pod would spend if it missed its token.
+        "codes": {"sheet": sandbox.code()},
+        "readinessPath": "/readyz",
+        "config": sandbox.agent_config("/simulated"),
+        "extraVolumes": [{"name": "simulated", "persistentVolumeClaim": {"claimName": "simulated"}}],
+        "extraVolumeMounts": [{"name": "simulated", "mountPath": "/simulated", "readOnly": True}],
+    }
+
+    with sandbox.keeps_token(NODE):
+        helm_install("strict", values)
+    (pod,) = json.loads(run("kubectl", "--namespace=strict", "get", "pods", "--output=json"))["items"]
+    with sandbox.keeps_token(NODE):
+        run("kubectl", "--namespace=strict", "delete", "pod", pod["metadata"]["name"])
+
+    assert "initContainers" not in pod["spec"]
+    assert not any("hostPath" in volume for volume in pod["spec"]["volumes"])
+
+
+def test_the_api_server_accepts_the_optional_objects():
+    run("kubectl", "label", "namespace", "meris-agent", "resource.kubernetes.io/admin-access=true")
+    values = DEPLOY / "tests/values-optional.yaml"
+    manifests = run("helm", "template", "optional", CHART, "--namespace=meris-agent", "--values", values)
+
+    accepted = kubectl("create", "--dry-run=server", "--validate=strict", "--filename=-", stdin=manifests.encode())
+
+    kinds = {re.split("[./]", line)[0] for line in accepted.splitlines()}
+    assert kinds >= {"daemonset", "networkpolicy", "resourceclaimtemplate"}

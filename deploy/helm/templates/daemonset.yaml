@@ -1,4 +1,5 @@
-{{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) }}
+{{- $hasWatcher := include "meris-agent.hasWatcher" . }}
+{{- $tokensSecret := include "meris-agent.tokensSecret" . }}
 {{- range $vendor := list "nvidia" "amd" }}
 {{- $nodes := get $.Values $vendor }}
 {{- $isNvidia := eq $vendor "nvidia" }}
@@ -21,19 +22,27 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "meris-agent.labels" $ | nindent 8 }}
-        app.kubernetes.io/component: {{ $vendor }}
+        {{- $labels := include "meris-agent.labels" $ | fromYaml }}
+        {{- $_ := set $labels "app.kubernetes.io/component" $vendor }}
+        {{- merge $labels (default dict $.Values.podLabels) | toYaml | nindent 8 }}
       annotations:
-        checksum/config: {{ include "meris-agent.config" $ | sha256sum }}
-        {{- with $.Values.podAnnotations }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
+        {{- $annotations := dict "checksum/config" (include "meris-agent.config" $ | sha256sum) }}
+        {{- $_ := set $annotations "kubectl.kubernetes.io/default-container" "agent" }}
+        {{- merge $annotations (default dict $.Values.podAnnotations) | toYaml | nindent 8 }}
     spec:
+      {{- if $.Values.watchNode }}
+      serviceAccountName: {{ include "meris-agent.name" $ }}
+      {{- end }}
       automountServiceAccountToken: false
       enableServiceLinks: false
       terminationGracePeriodSeconds: 10
       {{- with $nodes.runtimeClassName }}
       runtimeClassName: {{ quote . }}
+      {{- end }}
+      {{- if $nodes.draClaim }}
+      resourceClaims:
+        - name: gpus
+          resourceClaimTemplateName: {{ include "meris-agent.name" $ }}
       {{- end }}
       {{- with $.Values.priorityClassName }}
       priorityClassName: {{ quote . }}
@@ -52,22 +61,7 @@ spec:
       nodeSelector:
         {{- merge $selector (default dict $nodes.nodeSelector) | toYaml | nindent 8 }}
       affinity:
-        {{- if not $isNvidia }}
-        # Any value keeps this pod away, so it never moves in while a driver upgrade has the other one paused.
-        nodeAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            nodeSelectorTerms:
-              - matchExpressions:
-                  - key: {{ quote $.Values.nvidia.nodeLabel }}
-                    operator: DoesNotExist
-        {{- end }}
-        # When a node's labels move it between DaemonSets, the new pod waits until the old one is gone.
-        podAntiAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            - topologyKey: kubernetes.io/hostname
-              labelSelector:
-                matchLabels:
-                  app.kubernetes.io/name: meris-agent
+        {{- include "meris-agent.affinity" (list $ $vendor) | nindent 8 }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -75,35 +69,25 @@ spec:
         fsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
+      {{- if or $.Values.stateHostPath $.Values.extraInitContainers }}
       initContainers:
-        # The kubelet creates the hostPath for root, and fsGroup doesn't apply to it.
-        - name: own-state
-          image: {{ quote $image }}
-          imagePullPolicy: {{ $.Values.image.pullPolicy }}
-          command: [chown, "65532:65532", /var/lib/meris-agent]
-          securityContext:
-            runAsNonRoot: false
-            runAsUser: 0
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
-              add: [CHOWN]
-          resources:
-            {{- toYaml $.Values.resources | nindent 12 }}
-          volumeMounts:
-            - name: state
-              mountPath: /var/lib/meris-agent
+        {{- if $.Values.stateHostPath }}
+        {{- include "meris-agent.stateInitContainers" $ | nindent 8 }}
+        {{- end }}
+        {{- with $.Values.extraInitContainers }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- end }}
       containers:
         - name: agent
-          image: {{ quote $image }}
+          image: {{ include "meris-agent.image" $ | quote }}
           imagePullPolicy: {{ $.Values.image.pullPolicy }}
           env:
             - name: MERIS_NAME
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
-            {{- if $isNvidia }}
+            {{- if and $isNvidia (not $nodes.draClaim) }}
             # Shows every card without requesting one, which would take it from its owner's pods.
             - name: NVIDIA_VISIBLE_DEVICES
               value: all
@@ -116,21 +100,26 @@ spec:
           ports:
             - name: metrics
               containerPort: 9477
-          # Not /readyz: an unpaired node or a server outage must neither restart pods nor stall a rollout.
+          # Not /readyz: a restart helps neither an unpaired node nor an outage of the server.
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 20
             timeoutSeconds: 5
           readinessProbe:
-            httpGet: {path: /healthz, port: metrics}
+            {{- /* A pod that has forgotten its tokens never connects, and must not halt the rollout. */}}
+            {{- $readinessPath := $.Values.readinessPath | default "/healthz" }}
+            {{- if $.Values.forgetTokens }}{{ $readinessPath = "/healthz" }}{{ end }}
+            httpGet: {path: {{ $readinessPath }}, port: metrics}
             timeoutSeconds: 5
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+          {{- $resources := deepCopy (default dict $.Values.resources) }}
+          {{- if $nodes.draClaim }}{{ $_ := set $resources "claims" (list (dict "name" "gpus")) }}{{ end }}
           resources:
-            {{- toYaml $.Values.resources | nindent 12 }}
+            {{- toYaml $resources | nindent 12 }}
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - name: state
@@ -142,14 +131,31 @@ spec:
             - name: codes
               mountPath: /etc/meris-agent-codes
               readOnly: true
+            {{- if $tokensSecret }}
+            - name: tokens
+              mountPath: /etc/meris-agent-tokens
+              readOnly: true
+            {{- end }}
+            {{- if $hasWatcher }}
+            - name: agent-socket
+              mountPath: /run/meris-agent
+            {{- end }}
             {{- with $.Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+        {{- if $hasWatcher }}
+        {{- include "meris-agent.watcherContainer" $ | nindent 8 }}
+        {{- end }}
       volumes:
         - name: state
+          {{- if $.Values.stateHostPath }}
           hostPath:
             path: {{ quote $.Values.stateHostPath }}
             type: DirectoryOrCreate
+          {{- else }}
+          # In memory, so that no token reaches the node's disk.
+          emptyDir: {medium: Memory, sizeLimit: 16Mi}
+          {{- end }}
         - name: config
           configMap:
             name: {{ include "meris-agent.name" $ }}
@@ -158,6 +164,16 @@ spec:
             secretName: {{ quote $.Values.codes.secretName }}
             optional: true
             defaultMode: 0440
+        {{- if $tokensSecret }}
+        - name: tokens
+          secret:
+            secretName: {{ quote $tokensSecret }}
+            items: [{key: tokens, path: tokens}]
+            defaultMode: 0440
+        {{- end }}
+        {{- if $hasWatcher }}
+        {{- include "meris-agent.watcherVolumes" $ | nindent 8 }}
+        {{- end }}
         {{- with $.Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

@@ -8,6 +8,9 @@ spec:
       {{- include "meris-agent.selector" . | nindent 6 }}
   podMetricsEndpoints:
     - port: metrics
+      {{- with .Values.podMonitor.interval }}
+      interval: {{ quote . }}
+      {{- end }}
       # The rules and the dashboard expect this job. A node's series go on unbroken when its pod is replaced.
       relabelings:
         - {action: replace, targetLabel: job, replacement: meris-agent}

@@ -1,0 +1,211 @@
+"""What the chart renders, with no cluster."""
+
+import json
+import shutil
+import tomllib
+
+import pytest
+import yaml
+from rig import BINARY, DEPLOY, attempt, run
+
+CHART = DEPLOY / "helm"
+OPTIONAL = yaml.safe_load((DEPLOY / "tests/values-optional.yaml").read_text())
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+def render(values, chart=CHART):
+    rendered = run("helm", "template", "meris-agent", chart, "--values=-", stdin=json.dumps(values).encode())
+    return {(o["kind"], o["metadata"]["name"]): o for o in yaml.safe_load_all(rendered)}
+
+
+def pod(objects, vendor="amd"):
+    return objects["DaemonSet", f"meris-agent-{vendor}"]["spec"]["template"]
+
+
+def names(items):
+    return [item["name"] for item in items]
+
+
+def agent_toml(objects):
+    return objects["ConfigMap", "meris-agent"]["data"]["agent.toml"]
+
+
+def alerts(objects):
+    groups = objects["PrometheusRule", "meris-agent"]["spec"]["groups"]
+    return {rule["alert"]: rule for group in groups for rule in group["rules"] if "alert" in rule}
+
+
+def test_a_copy_of_the_folder_renders_the_same(tmp_path):
+    copy = shutil.copytree(CHART, tmp_path / "chart", symlinks=True)
+    values = {"prometheusRule": {"enabled": True}, "dashboard": {"enabled": True}}
+
+    assert render(values, copy) == render(values)
+
+
+@pytest.fixture
+def chart_with_old_values(tmp_path):
+    """As `helm upgrade --reuse-values` sees the chart: with the defaults of the installed one."""
+    copy = shutil.copytree(CHART, tmp_path / "chart")
+    shutil.copy(DEPLOY / "tests/values-0.1.0.yaml", copy / "values.yaml")
+    return copy
+
+
+def test_reused_values_of_the_first_chart_get_the_new_defaults(chart_with_old_values):
+    values = {part: {"enabled": True} for part in ("podMonitor", "prometheusRule", "dashboard")}
+    values["resources"] = {"requests": {"memory": "16Mi"}, "limits": {"memory": "96Mi"}}
+
+    objects = render(values, chart_with_old_values)
+
+    assert objects == render(values)
+    assert names(pod(objects)["spec"]["containers"]) == ["agent", "watcher"]
+
+
+def test_reused_values_of_the_first_chart_take_each_new_value(chart_with_old_values):
+    values = OPTIONAL | {"resources": {"requests": {"memory": "16Mi"}, "limits": {"memory": "96Mi"}}}
+
+    assert render(values, chart_with_old_values) == render(values)
+
+
+@pytest.mark.parametrize("values", [{"yieldToPods": False}, {"image": {"tag": "0.1.0-mine"}}])
+def test_with_no_watcher_the_agent_does_not_wait_for_one(values):
+    objects = render(values)
+
+    assert names(pod(objects)["spec"]["containers"]) == ["agent"]
+    assert "kubernetes" not in tomllib.loads(agent_toml(objects))
+
+
+def test_the_agent_accepts_the_rendered_settings(tmp_path):
+    config = {
+        "server": "https://127.0.0.1:9",
+        "mode": "per-card",
+        "busy": {"util_percent": 30, "memory_used": "25%"},
+        "lend": {"schedule": "Mon-Fri 19:00-07:00", "timezone": "Europe/Paris", "max_temperature": 80},
+        "telemetry": {"plugins": [{"name": "mine", "command": ["/bin/true"]}]},
+    }
+    file = tmp_path / "agent.toml"
+    file.write_text(agent_toml(render({"config": config, "tokens": {"secretName": "tokens"}})))
+
+    shown = run(BINARY, "--config", file, "check")
+
+    for value in ("Europe/Paris", "/etc/meris-agent-tokens/tokens", "/run/meris-agent/kubernetes.sock"):
+        assert value in shown
+
+
+def test_a_secret_of_your_own_is_mounted_and_not_created():
+    objects = render({"tokens": {"secretName": "mine"}, "stateHostPath": ""})
+
+    volumes = {volume["name"]: volume for volume in pod(objects)["spec"]["volumes"]}
+    assert volumes["tokens"]["secret"]["secretName"] == "mine"
+    assert "emptyDir" in volumes["state"]
+    assert "Secret" not in [kind for kind, _ in objects]
+
+
+def test_your_affinity_is_added_to_the_rules_that_keep_one_agent_on_a_node():
+    objects = render(OPTIONAL)
+
+    def keys(vendor):
+        terms = pod(objects, vendor)["spec"]["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"]
+        return [[rule["key"] for rule in term["matchExpressions"]] for term in terms]
+
+    label = OPTIONAL["nvidia"]["nodeLabel"]
+    assert keys("nvidia") == [["pool"], ["lab"]]
+    assert keys("amd") == [["pool", label], ["lab", label]]
+    for vendor in ("nvidia", "amd"):
+        rules = pod(objects, vendor)["spec"]["affinity"]["podAntiAffinity"][REQUIRED]
+        avoided = [rule["labelSelector"]["matchLabels"] for rule in rules]
+        assert avoided == [{"app": "database"}, {"app.kubernetes.io/name": "meris-agent"}]
+
+
+def test_labels_digest_init_containers_and_readiness_reach_the_pod():
+    template = pod(render(OPTIONAL))
+
+    assert template["metadata"]["labels"]["team"] == "research"
+    assert template["metadata"]["labels"]["app.kubernetes.io/name"] == "meris-agent"
+    own_state, wait = template["spec"]["initContainers"]
+    agent, watcher = template["spec"]["containers"]
+    assert wait == OPTIONAL["extraInitContainers"][0]
+    for container in (own_state, agent, watcher):
+        assert container["image"].endswith("@" + OPTIONAL["image"]["digest"])
+    assert agent["readinessProbe"]["httpGet"]["path"] == "/readyz"
+    assert agent["livenessProbe"]["httpGet"]["path"] == "/healthz"
+
+
+def test_only_the_nvidia_agent_gets_the_dra_claim():
+    objects = render(OPTIONAL)
+
+    nvidia = pod(objects, "nvidia")["spec"]
+    agent, watcher = nvidia["containers"]
+    assert ("ResourceClaimTemplate", nvidia["resourceClaims"][0]["resourceClaimTemplateName"]) in objects
+    assert names(agent["resources"]["claims"]) == names(nvidia["resourceClaims"])
+    assert "runtimeClassName" not in nvidia
+    assert "--ignore-claims-in=gpu-operator" in watcher["args"]
+    assert "claims" not in pod(objects, "amd")["spec"]["containers"][0]["resources"]
+
+
+def test_the_network_policy_limits_egress_only_when_it_has_rules_for_it():
+    plain = render({"networkPolicy": {"enabled": True}})["NetworkPolicy", "meris-agent"]["spec"]
+    full = render(OPTIONAL)["NetworkPolicy", "meris-agent"]["spec"]
+
+    assert plain["policyTypes"] == ["Ingress"]
+    assert plain["ingress"] == [{"ports": [{"protocol": "TCP", "port": 9477}], "from": [{"namespaceSelector": {}}]}]
+    assert full["policyTypes"] == ["Ingress", "Egress"]
+    assert full["ingress"][0]["from"] == OPTIONAL["networkPolicy"]["from"]
+    assert full["egress"] == OPTIONAL["networkPolicy"]["egress"]
+
+
+def test_single_alerts_can_be_switched_off_and_the_runbook_moved():
+    shipped = alerts(render({"prometheusRule": {"enabled": True}}))
+    settings = {"enabled": True, "disabledAlerts": ["MerisGpuLost"], "runbookUrl": "https://wiki.example.com/meris"}
+
+    changed = alerts(render({"prometheusRule": settings}))
+
+    assert shipped.keys() - changed.keys() == {"MerisGpuLost"}
+    for name, rule in changed.items():
+        anchor = shipped[name]["annotations"]["runbook_url"].partition("#")[2]
+        assert rule["annotations"]["runbook_url"] == f"https://wiki.example.com/meris#{anchor}"
+
+
+def test_the_scrape_interval_can_be_set():
+    monitor = render({"podMonitor": {"enabled": True, "interval": "15s"}})["PodMonitor", "meris-agent"]
+
+    assert monitor["spec"]["podMetricsEndpoints"][0]["interval"] == "15s"
+
+
+def test_the_optional_objects_carry_the_shipped_rules_and_dashboard():
+    flags = [f"--set={part}.enabled=true" for part in ("podMonitor", "prometheusRule", "dashboard")]
+    rendered = run("helm", "template", "meris-agent", CHART, *flags, "--set=prometheusRule.labels.release=kps")
+    objects = {(o["kind"], o["metadata"]["name"]): o for o in yaml.safe_load_all(rendered)}
+
+    rules = objects["PrometheusRule", "meris-agent"]
+    assert rules["spec"] == yaml.safe_load((DEPLOY / "prometheus/rules.yml").read_text())
+    assert rules["metadata"]["labels"]["release"] == "kps"
+    dashboard = objects["ConfigMap", "meris-agent-dashboard"]["data"]["meris-agent.json"]
+    assert json.loads(dashboard) == json.loads((DEPLOY / "grafana/dashboard.json").read_text())
+    selector = objects["PodMonitor", "meris-agent"]["spec"]["selector"]["matchLabels"]
+    for vendor in ("nvidia", "amd"):
+        labels = objects["DaemonSet", f"meris-agent-{vendor}"]["spec"]["template"]["metadata"]["labels"]
+        assert selector.items() <= labels.items()
+
+
+@pytest.mark.parametrize(
+    ("setting", "named"),
+    [
+        (r"resources.limits.nvidia\.com/gpu=1", "nvidia.com/gpu"),
+        ("config.on_fatal=exit", "on_fatal"),
+        ("config.mode=per-gpu", "mode"),
+        ("codes.shet=x", "shet"),
+        ("stateHostPath=/var/lib", "stateHostPath"),
+        ("stateHostPath=", "tokens.sheet"),
+        ("config.busy.util_precent=30", "util_precent"),
+        ("config.lend.shedule=Sat", "shedule"),
+        ("config.kubernetes.socket=/run/x", "kubernetes"),
+        ("image.digest=3f1c", "digest"),
+        ("prometheusRule.enabled=true,prometheusRule.disabledAlerts={MerisGpuLots}", "MerisGpuLots"),
+        ("image.tag=0.1.0-mine,watchNode=true", "image.tag"),
+    ],
+)
+def test_the_schema_names_a_harmful_or_misspelt_value(setting, named):
+    done = attempt("helm", "template", CHART, "--set", setting)
+
+    assert done.returncode != 0
+    assert named in done.stderr.decode()
