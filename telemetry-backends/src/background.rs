@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use crate::clock::{Clock, Timer};
 
-/// How long a read waits for a new value before it goes on with the last one.
-const WAIT: Duration = Duration::from_millis(250);
-/// The same, for a job that was late last time. It is enough to notice that the job is quick again.
-const SHORT_WAIT: Duration = Duration::from_millis(25);
+/// How long a read waits for a new value before it goes on with the last one. The next read then gets the new one.
+const WAIT: Duration = Duration::from_millis(25);
+/// The same when there is no last one, so that the first reading is whole.
+const FIRST_WAIT: Duration = Duration::from_millis(250);
 /// A value whose successor is this late is no longer served.
 const MAX_AGE: Duration = Duration::from_secs(30);
 
@@ -19,8 +19,6 @@ pub struct Background<T> {
     timer: Timer,
     latest: Option<Measured<T>>,
     running: Option<Running<T>>,
-    /// The last job outlasted its wait.
-    is_slow: bool,
 }
 
 struct Measured<T> {
@@ -36,7 +34,7 @@ struct Running<T> {
 
 impl<T: Send + 'static> Background<T> {
     pub fn new(period: Duration) -> Self {
-        Self { timer: Timer::new(period), latest: None, running: None, is_slow: false }
+        Self { timer: Timer::new(period), latest: None, running: None }
     }
 
     /// The latest value. If a new one is due, this first starts `measure` on a copy of `source`, and waits a moment.
@@ -45,9 +43,19 @@ impl<T: Send + 'static> Background<T> {
         let now = clock();
         if self.running.is_none() && self.timer.is_due(now) {
             self.timer.restart(now);
+            let wait = if self.latest_at(now).is_some() { WAIT } else { FIRST_WAIT };
             self.start(now, source, measure);
-            self.wait(clock);
+            self.wait(clock, wait);
         }
+        self.latest_at(now)
+    }
+
+    /// A job has been running for a whole period, so the latest value is older than it should be.
+    pub fn is_overdue(&self, now: Duration) -> bool {
+        self.running.is_some() && self.timer.is_due(now)
+    }
+
+    fn latest_at(&self, now: Duration) -> Option<&T> {
         let latest = self.latest.as_ref()?;
         if now.saturating_sub(latest.started) >= MAX_AGE {
             return None;
@@ -72,20 +80,14 @@ impl<T: Send + 'static> Background<T> {
         self.running = Some(Running { started: now, result, worker });
     }
 
-    fn wait(&mut self, clock: Clock) {
+    /// Waits for the running job, until `clock` says that it has run for `limit`.
+    fn wait(&mut self, clock: Clock, limit: Duration) {
         let Some(running) = &self.running else { return };
-        let patience = if self.is_slow { SHORT_WAIT } else { WAIT };
         loop {
-            match running.result.recv_timeout(patience) {
-                Ok(value) => {
-                    self.is_slow = false;
-                    return self.finish(value);
-                }
-                Err(RecvTimeoutError::Timeout) if clock() < running.started + patience => {}
-                Err(_) => {
-                    self.is_slow = true;
-                    return;
-                }
+            match running.result.recv_timeout(limit) {
+                Ok(value) => return self.finish(value),
+                Err(RecvTimeoutError::Timeout) if clock() < running.started + limit => {}
+                Err(_) => return,
             }
         }
     }

@@ -7,7 +7,7 @@ use nvml_wrapper::error::NvmlError;
 
 use super::details::{Details, StepSum};
 use super::errors::{is_refusal, of_query, unless_lost};
-use super::health::Health;
+use super::health::{self, Health};
 use super::load::{self, Load};
 use crate::background::Background;
 use crate::clock::{Clock, DETAILS_PERIOD, HEALTH_PERIOD, Timer};
@@ -25,6 +25,8 @@ pub struct Gpu {
     power_state: PowerState,
     load: Load,
     health: Background<Health>,
+    /// Used only while `health` is held up by one of its other queries.
+    temperature: Background<Result<f64, String>>,
     details: Background<Details>,
     pcie_rx: StepSum,
     pcie_tx: StepSum,
@@ -38,6 +40,7 @@ impl Gpu {
             power_state: address(&handle).map(|address| PowerState::at(sysfs_root, address)).unwrap_or_default(),
             load: Load::new(),
             health: Background::new(HEALTH_PERIOD),
+            temperature: Background::new(HEALTH_PERIOD),
             details: Background::new(DETAILS_PERIOD),
             pcie_rx: StepSum::default(),
             pcie_tx: StepSum::default(),
@@ -94,6 +97,17 @@ impl Gpu {
                 reading.explain(Field::Temperature, HEALTH_IS_LATE);
                 reading.explain(Field::Power, HEALTH_IS_LATE);
             }
+        }
+        if self.health.is_overdue(clock()) {
+            self.add_temperature_alone(clock, reading);
+        }
+    }
+
+    /// Keeps the temperature limit working while a query such as the remapped rows hangs.
+    fn add_temperature_alone(&mut self, clock: Clock, reading: &mut Reading) {
+        if let Some(Ok(celsius)) = self.temperature.get(clock, &self.handle, health::celsius) {
+            reading.temperature_celsius = Some(*celsius);
+            reading.unknown.remove(Field::Temperature.name());
         }
     }
 

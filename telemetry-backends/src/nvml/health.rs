@@ -30,7 +30,7 @@ impl Health {
             has_remapping_failed: remapped_rows.map(|rows| rows.has_failed),
         };
         Self {
-            celsius: celsius(handle).map_err(|error| of_query(&error)),
+            celsius: celsius(handle),
             watts: watts(handle).map_err(|error| of_query(&error)),
             clock_event_mask: clock_event_mask(handle).ok(),
             ecc_corrected: ecc_errors(MemoryError::Corrected),
@@ -52,9 +52,9 @@ impl Health {
     }
 }
 
-fn celsius(handle: &Handle) -> Answer<f64> {
+pub fn celsius(handle: &Handle) -> Result<f64, String> {
     let older = || handle.device().temperature(TemperatureSensor::Gpu).map(f64::from);
-    or_older(handle.temperature_v1().map(f64::from), older)
+    or_older(handle.temperature_v1().map(f64::from), older).map_err(|error| of_query(&error))
 }
 
 fn watts(handle: &Handle) -> Answer<f64> {

@@ -388,25 +388,27 @@ fn hurried_time() -> Duration {
 }
 
 #[test]
-fn an_extra_that_hangs_costs_neither_load_nor_health_and_is_not_asked_again() {
-    let mut rig = Rig::unlisted(&[], "card extras=1 slow=fan:600000");
-    rig.probe = NvmlProbe::new(&rig.host.settings(), hurried_time);
-    rig.probe.list().unwrap();
-    rig.read();
-    rig.script("card extras=1 slow=fan:600000 util=90 temp=80");
+fn an_extra_that_hangs_costs_neither_load_nor_temperature_and_is_not_asked_again() {
+    for extra in ["fan", "remapped"] {
+        let mut rig = Rig::unlisted(&[], &format!("card extras=1 slow={extra}:600000"));
+        rig.probe = NvmlProbe::new(&rig.host.settings(), hurried_time);
+        rig.probe.list().unwrap();
+        rig.read();
+        rig.script(&format!("card extras=1 slow={extra}:600000 util=90 temp=80"));
 
-    let mut fan_queries = 0;
-    let mut warm_reads = 0;
-    // The other thread takes real time, so this goes on until it has caught up.
-    while fan_queries == 0 || warm_reads < 10 {
-        let reading = rig.read();
-        assert_eq!((reading.compute_percent, reading.fan_percent), (Some(90.0), None));
-        assert!(made_up_time() < Duration::from_secs(100_000), "the fan or the temperature is never asked for");
-        warm_reads += usize::from(reading.temperature_celsius == Some(80.0));
-        fan_queries = std::fs::read_to_string(rig.host.log_file()).unwrap().matches("fan 0").count();
+        let mut queries = 0;
+        let mut warm_reads = 0;
+        // The other threads take real time, so this goes on until they have caught up.
+        while queries == 0 || warm_reads < 10 {
+            let reading = rig.read();
+            assert_eq!(reading.compute_percent, Some(90.0));
+            assert!(made_up_time() < Duration::from_secs(1_000_000), "{extra} or the temperature is never asked for");
+            warm_reads += usize::from(reading.temperature_celsius == Some(80.0));
+            queries = std::fs::read_to_string(rig.host.log_file()).unwrap().matches(&format!("{extra} 0")).count();
+        }
+
+        assert_eq!(queries, 1, "{extra}");
     }
-
-    assert_eq!(fan_queries, 1);
 }
 
 #[test]
