@@ -1,3 +1,5 @@
+//! `sandbox`: a local stand-in for the server, to try the agent against.
+
 use std::cell::RefCell;
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -14,7 +16,7 @@ use crate::protocol::Code;
 use crate::sandbox::{self, Happening, Registry};
 
 const ROUTES: &str = "\
-It is steered over HTTP, on the same port and with no password:
+Control it over HTTP, on the same port and with no password:
   POST   /sandbox/codes                     issue a code
   GET    /sandbox/devices                   list the devices
   GET    /sandbox/pairings                  count codes taken and refused
@@ -46,23 +48,35 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments) -> Outcome {
     let stop = stop_signal()?;
     crate::host::allow_many_sockets();
-    let tls = arguments.tls_cert.zip(arguments.tls_key).map(|(chain, key)| sandbox::tls(&chain, &key)).transpose()?;
+    let tls = match (&arguments.tls_cert, &arguments.tls_key) {
+        (Some(chain), Some(key)) => Some(sandbox::tls(chain, key)?),
+        _ => None,
+    };
     let listener = listener::bind(arguments.listen)
         .with_context(|| format!("cannot listen on {}; change --listen", arguments.listen))?;
-    let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, listener.local_addr()?);
-    let mut registry = Registry::new(Clock::start(), |Happening { device, what, is_status }| {
-        if !is_status {
-            let _ = output::say(format_args!("{device} {what}"));
-        }
-    });
+    let scheme = if tls.is_some() { "https" } else { "http" };
+    let url = format!("{scheme}://{}", listener.local_addr()?);
     output::say(format_args!("listening on {url}\nPoint an agent at it with --server {url}\n{ROUTES}"))?;
-    for _ in 0..arguments.codes.unwrap_or(arguments.code.is_empty().into()) {
+
+    let mut registry = Registry::new(Clock::start(), show);
+    let default_count = if arguments.code.is_empty() { 1 } else { 0 };
+    for _ in 0..arguments.codes.unwrap_or(default_count) {
         output::say(format_args!("code {}", registry.issue_code()))?;
     }
-    arguments.code.into_iter().for_each(|code| registry.accept_code(code));
+    for code in arguments.code {
+        registry.accept_code(code);
+    }
+
     tokio::select! {
         () = sandbox::serve(listener, tls, Rc::new(RefCell::new(registry))) => {}
         () = stop => {}
     }
     success_if(true)
+}
+
+/// Statuses are left out, as each device sends one every 5 s.
+fn show(happening: Happening) {
+    if !happening.is_status {
+        let _ = output::say(format_args!("{} {}", happening.device, happening.what));
+    }
 }

@@ -1,35 +1,37 @@
-//! A stream to the server, through DNS, a proxy and TLS. Pairing and sessions share it.
+//! Connects to the server through DNS, a proxy and TLS. Pairing and sessions share it.
 
 use std::cell::RefCell;
 use std::error::Error;
-use std::net::{SocketAddr, ToSocketAddrs};
-use std::pin::Pin;
-use std::task::{Context, Poll};
-use std::{io, vec};
+use std::io;
+use std::net::SocketAddr;
+use std::time::Duration;
 
 use hyper::Uri;
 use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::client::legacy::connect::dns::Name;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
-use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use hyper_util::client::proxy::matcher::Intercept;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tower_service::Service;
 
+use super::dns::{self, Resolver};
 use super::error::{NetError, causes, chain};
+use super::proxy;
 use super::tls::Trust;
 use crate::config::ConfigError;
 use crate::settings::{Config, Server};
 
-/// Handshakes take the one thread's time, and more at once would delay the sessions that are up.
+/// It is divided among a name's addresses, so that a dead one leaves time for the next.
+const TCP_DEADLINE: Duration = Duration::from_secs(12);
+
+/// TLS handshakes use the loop's thread, and more at once would delay the sessions that are connected.
 static HANDSHAKES: Semaphore = Semaphore::const_new(16);
-/// A stuck lookup can't be cancelled, and keeps its thread.
-static LOOKUPS: Semaphore = Semaphore::const_new(8);
 
 pub trait Io: AsyncRead + AsyncWrite + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Unpin> Io for T {}
+/// A connection, with or without TLS.
 pub type Stream = Box<dyn Io>;
 
 pub struct Connector {
@@ -40,15 +42,10 @@ pub struct Connector {
 }
 
 impl Connector {
+    /// Reads the certificate files, so it may block.
     pub fn new(config: &Config) -> Result<Self, ConfigError> {
         let server = config.server.clone();
-        let proxy = Matcher::from_env().intercept(&server.uri()).filter(|_| !server.is_loopback());
-        if let Some(proxy) = proxy.as_ref().filter(|proxy| proxy.uri().scheme_str() != Some("http")) {
-            return Err(ConfigError(format!(
-                "the proxy {} is not supported; set HTTPS_PROXY to an http:// one",
-                proxy.uri()
-            )));
-        }
+        let proxy = proxy::from_environment(&server)?;
         let mut trust = None;
         if server.is_secure() {
             trust = Some(RefCell::new(Trust::load(config.ca_file.as_deref())?));
@@ -72,80 +69,64 @@ impl Connector {
         self.proxy.as_ref().map(Intercept::uri)
     }
 
+    /// The caller sets the deadline.
     pub async fn connect(&self) -> Result<Stream, NetError> {
-        self.secure(self.reach().await?).await
+        let tcp = self.reach().await?;
+        self.secure(tcp).await
     }
 
-    /// Looks up the first hop: the proxy if there is one, as it resolves the server's name itself.
+    /// Looks up the first hop. That is the proxy if there is one, as it resolves the server's name itself.
     pub async fn resolve(&self) -> Result<Vec<SocketAddr>, NetError> {
-        let host = self.proxy().and_then(Uri::host).map_or(self.server.host(), |host| host.trim_matches(['[', ']']));
-        Ok(look_up(host.to_owned()).await?.collect())
+        let host = match self.proxy().and_then(Uri::host) {
+            Some(proxy) => proxy.trim_matches(['[', ']']),
+            None => self.server.host(),
+        };
+        dns::look_up(host).await
     }
 
-    /// Races IPv6 against IPv4, so that a dead address of one kind costs a moment only.
+    /// Opens a TCP connection to the server, or a tunnel through the proxy.
+    /// hyper tries IPv6 and IPv4 side by side, so a dead address of one kind costs only a moment.
     pub async fn reach(&self) -> Result<TcpStream, NetError> {
         let mut tcp = HttpConnector::new_with_resolver(Resolver);
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
-        // Shared out among a name's addresses, so that a dead one leaves time for the next.
-        tcp.set_connect_timeout(Some(std::time::Duration::from_secs(12)));
-        let reached: Result<_, Box<dyn Error>> = match &self.proxy {
-            None => tcp.call(self.server.uri()).await.map_err(Into::into),
-            Some(proxy) => {
-                let tunnel = Tunnel::new(proxy.uri().clone(), tcp);
-                let mut tunnel = proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth);
-                tunnel.call(self.server.uri()).await.map_err(Into::into)
-            }
+        tcp.set_connect_timeout(Some(TCP_DEADLINE));
+
+        let Some(proxy) = &self.proxy else {
+            let stream = tcp.call(self.server.uri()).await.map_err(|error| self.explain(&error))?;
+            return Ok(stream.into_inner());
         };
-        reached.map(|stream| stream.into_inner()).map_err(|error| self.unreachable(&*error))
-    }
-
-    fn unreachable(&self, error: &(dyn Error + 'static)) -> NetError {
-        match (chain(error).find_map(|cause| cause.downcast_ref()), self.proxy()) {
-            (Some(NetError::Dns { host, cause }), _) => NetError::Dns { host: host.clone(), cause: cause.clone() },
-            (_, Some(proxy)) => NetError::Proxy { proxy: proxy.to_string(), cause: causes(error) },
-            (_, None) => {
-                let cause = causes(chain(error).last().unwrap_or(error));
-                NetError::Connect { address: self.server.authority().to_owned(), cause }
-            }
+        let mut tunnel = Tunnel::new(proxy.uri().clone(), tcp);
+        if let Some(credentials) = proxy.basic_auth() {
+            tunnel = tunnel.with_auth(credentials.clone());
         }
+        let stream = tunnel.call(self.server.uri()).await.map_err(|error| self.explain(&error))?;
+        Ok(stream.into_inner())
     }
 
+    /// Does the TLS handshake, if the server uses TLS.
     pub async fn secure(&self, tcp: TcpStream) -> Result<Stream, NetError> {
         let Some(trust) = &self.trust else { return Ok(Box::new(tcp)) };
         let tls = trust.borrow().connector();
         let host = self.server.host();
-        let handshake = async {
-            let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-            let _turn = HANDSHAKES.acquire().await;
-            Box::pin(tls.connect(name, tcp)).await
-        };
-        Ok(Box::new(handshake.await.map_err(|error| NetError::tls(host, &error))?))
-    }
-}
+        let name =
+            ServerName::try_from(host.to_owned()).map_err(|error| NetError::tls(host, &io::Error::other(error)))?;
 
-async fn look_up(host: String) -> Result<vec::IntoIter<SocketAddr>, NetError> {
-    let turn = LOOKUPS.acquire().await;
-    crate::blocking(move || {
-        let _turn = turn;
-        (host.as_str(), 0).to_socket_addrs().map_err(|error| NetError::Dns { host, cause: error.to_string() })
-    })
-    .await
-}
-
-#[derive(Clone)]
-struct Resolver;
-
-impl Service<Name> for Resolver {
-    type Response = vec::IntoIter<SocketAddr>;
-    type Error = NetError;
-    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, NetError>> + Send>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), NetError>> {
-        Poll::Ready(Ok(()))
+        let _permit = HANDSHAKES.acquire().await;
+        // Boxed, so that a session's task doesn't keep room for a handshake for as long as it lives.
+        let stream = Box::pin(tls.connect(name, tcp)).await.map_err(|error| NetError::tls(host, &error))?;
+        Ok(Box::new(stream))
     }
 
-    fn call(&mut self, name: Name) -> Self::Future {
-        Box::pin(look_up(name.as_str().to_owned()))
+    /// Turns an error of hyper's connector into one that names the step that failed.
+    fn explain(&self, error: &(dyn Error + 'static)) -> NetError {
+        if let Some(lookup_error) = chain(error).find_map(|cause| cause.downcast_ref::<NetError>()) {
+            return lookup_error.clone();
+        }
+        if let Some(proxy) = self.proxy() {
+            return NetError::Proxy { proxy: proxy.to_string(), cause: causes(error) };
+        }
+        let root_cause = chain(error).last().unwrap_or(error);
+        NetError::Connect { address: self.server.authority().to_owned(), cause: causes(root_cause) }
     }
 }

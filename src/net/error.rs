@@ -8,10 +8,14 @@ use rustls::CertificateError;
 
 use crate::text::printable;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum NetError {
     #[error("DNS doesn't resolve {host}: {cause}; check the name and this machine's resolver")]
     Dns { host: String, cause: String },
+    #[error(
+        "cannot start a thread to look up {host}: {cause}; raise the task limit (TasksMax, or the pod's PID limit)"
+    )]
+    NoThread { host: String, cause: String },
     #[error("cannot connect to {address}: {cause}; check the network and firewall, and whether HTTPS_PROXY is needed")]
     Connect { address: String, cause: String },
     #[error(
@@ -40,25 +44,27 @@ impl NetError {
     }
 
     pub(super) fn tls(host: &str, error: &std::io::Error) -> Self {
-        use CertificateError as Bad;
         let remedy = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-            Some(rustls::Error::InvalidCertificate(fault)) => match fault {
-                Bad::Expired | Bad::ExpiredContext { .. } | Bad::NotValidYet | Bad::NotValidYetContext { .. } => {
-                    "check this machine's clock, and if it is right, the certificate's dates"
-                }
-                Bad::NotValidForName | Bad::NotValidForNameContext { .. } => {
-                    "the certificate is for another name, so check `server`, or sign in to the network's portal"
-                }
-                Bad::Other(_) => {
-                    "a self-signed certificate must not be marked CA:TRUE; reissue it, and name it or its CA in ca_file"
-                }
-                _ => {
-                    "the certificate is self-signed or its issuer isn't trusted; install ca-certificates, or set ca_file"
-                }
-            },
+            Some(rustls::Error::InvalidCertificate(fault)) => certificate_remedy(fault),
             _ => "check that `server` has the right scheme and port",
         };
         Self::Tls { host: host.to_owned(), cause: causes(error), remedy }
+    }
+}
+
+fn certificate_remedy(fault: &CertificateError) -> &'static str {
+    use CertificateError::*;
+    match fault {
+        Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. } => {
+            "check this machine's clock, and if it is right, the certificate's dates"
+        }
+        NotValidForName | NotValidForNameContext { .. } => {
+            "the certificate is for another name, so check `server`, or sign in to the network's portal"
+        }
+        Other(_) => {
+            "a self-signed certificate must not be marked CA:TRUE; reissue it, and name it or its CA in ca_file"
+        }
+        _ => "the certificate is self-signed or its issuer isn't trusted; install ca-certificates, or set ca_file",
     }
 }
 
@@ -70,11 +76,13 @@ fn upgrade_remedy(status: StatusCode) -> &'static str {
     }
 }
 
+/// An error, its source, the source of that, and so on.
 pub(super) fn chain<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
     std::iter::successors(Some(error), |error| (*error).source())
 }
 
 /// An error and its sources, on one line.
 pub(super) fn causes(error: &(dyn Error + 'static)) -> String {
-    printable(&chain(error).map(ToString::to_string).collect::<Vec<_>>().join(": "))
+    let messages: Vec<String> = chain(error).map(ToString::to_string).collect();
+    printable(&messages.join(": "))
 }

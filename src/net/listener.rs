@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use hyper::body::Incoming;
@@ -19,24 +19,34 @@ use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{sleep, timeout};
 
 const CLIENT_DEADLINE: Duration = Duration::from_secs(10);
+const BACKLOG: u32 = 1024;
 const MAX_HEAD_BYTES: usize = 16 << 10;
 
 /// `[::]` means IPv4 too, whatever the system's default, and IPv4 alone on a kernel without IPv6.
 pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = match address {
-        SocketAddr::V4(_) => TcpSocket::new_v4()?,
-        SocketAddr::V6(_) => match TcpSocket::new_v6() {
-            Err(error) if address.ip().is_unspecified() && Errno::from_io_error(&error) == Some(Errno::AFNOSUPPORT) => {
-                return bind((Ipv4Addr::UNSPECIFIED, address.port()).into());
-            }
-            socket => {
-                socket.and_then(|socket| Ok(rustix::net::sockopt::set_ipv6_v6only(&socket, false).map(|()| socket)?))?
-            }
-        },
+    let socket = match new_socket(address) {
+        Ok(socket) => socket,
+        Err(error) if address.ip() == Ipv6Addr::UNSPECIFIED && is_unsupported_family(&error) => {
+            return bind(SocketAddr::from((Ipv4Addr::UNSPECIFIED, address.port())));
+        }
+        Err(error) => return Err(error),
     };
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
-    socket.listen(1024)
+    socket.listen(BACKLOG)
+}
+
+fn new_socket(address: SocketAddr) -> io::Result<TcpSocket> {
+    if address.is_ipv4() {
+        return TcpSocket::new_v4();
+    }
+    let socket = TcpSocket::new_v6()?;
+    rustix::net::sockopt::set_ipv6_v6only(&socket, false)?;
+    Ok(socket)
+}
+
+fn is_unsupported_family(error: &io::Error) -> bool {
+    Errno::from_io_error(error) == Some(Errno::AFNOSUPPORT)
 }
 
 /// A TCP or Unix socket that clients connect to.
@@ -64,6 +74,7 @@ impl Listener for UnixListener {
     }
 }
 
+/// Serves each client in a task of its own, for at most 10 s.
 /// Past `max_clients` the oldest is dropped, so that stuck clients can't lock out a health check.
 pub async fn accept<L: Listener, F: Future<Output = ()> + 'static>(
     listener: L,
@@ -73,13 +84,14 @@ pub async fn accept<L: Listener, F: Future<Output = ()> + 'static>(
     let mut clients: VecDeque<JoinHandle<_>> = VecDeque::new();
     loop {
         let Ok(stream) = listener.next_client().await else {
-            // Most likely out of descriptors, which trying again at once wouldn't mend.
+            // Most likely out of descriptors, so trying again at once would only spin.
             sleep(Duration::from_millis(100)).await;
             continue;
         };
         clients.retain(|client| !client.is_finished());
         if clients.len() >= max_clients {
-            clients.pop_front().inspect(JoinHandle::abort);
+            let oldest = clients.pop_front().expect("`max_clients` is at least 1");
+            oldest.abort();
         }
         clients.push_back(spawn_local(timeout(CLIENT_DEADLINE, serve(stream))));
         // Lets this client be served before a flood of later ones pushes it out.
@@ -87,7 +99,7 @@ pub async fn accept<L: Listener, F: Future<Output = ()> + 'static>(
     }
 }
 
-/// Answers the requests on one connection.
+/// Answers one request, and then closes the connection unless the reply upgrades it.
 pub async fn answer<F: Future<Output = Response<String>> + 'static>(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     respond: impl Fn(Request<Incoming>) -> F,

@@ -1,9 +1,11 @@
 //! Sockets: out to the server, and in from scrapers.
 
 mod connector;
+mod dns;
 mod error;
 pub mod listener;
 mod pairing;
+mod proxy;
 mod request;
 pub mod tls;
 pub mod websocket;
@@ -13,4 +15,5 @@ pub use error::NetError;
 pub use pairing::send_code;
 pub use request::request;
 
+/// The `User-Agent` of every request.
 const AGENT: &str = concat!("meris-agent/", env!("CARGO_PKG_VERSION"));

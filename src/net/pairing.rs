@@ -26,13 +26,7 @@ pub async fn send_code(stream: Stream, server: &Server, code: &Code, name: &str)
     // Without a reply we can't know whether the server got the request.
     let may_be_spent = true;
     match timeout(REPLY_DEADLINE, exchange).await {
-        Ok(Ok(reply)) => {
-            let mut outcome = Outcome::of(&reply);
-            if let Outcome::Refused(text) | Outcome::Failed { cause: text, .. } = &mut outcome {
-                code.hide_in(text);
-            }
-            outcome
-        }
+        Ok(Ok(reply)) => Outcome::of(&reply, code),
         Ok(Err(error)) => Outcome::failed(error, may_be_spent),
         Err(_) => Outcome::failed(format!("no reply came within {} s", REPLY_DEADLINE.as_secs()), may_be_spent),
     }

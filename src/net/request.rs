@@ -2,6 +2,8 @@
 
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::Response;
+use hyper::body::Incoming;
+use hyper::client::conn::http1;
 use hyper::header::{HOST, USER_AGENT};
 use hyper::http::request::Builder;
 use hyper_util::rt::TokioIo;
@@ -17,21 +19,32 @@ pub async fn request(
     body: String,
     limit: usize,
 ) -> Result<Response<Vec<u8>>, NetError> {
-    let exchange = async {
-        let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-        let reply = async move {
-            let request = head.header(HOST, host).header(USER_AGENT, AGENT).body(body)?;
-            let (head, body) = sender.send_request(request).await?.into_parts();
-            Ok(Response::from_parts(head, Limited::new(body, limit).collect().await?.to_bytes().into()))
-        };
-        // A fault of the connection also fails the reply, so only the reply is waited for.
-        tokio::select! {
-            reply = reply => reply,
-            never = async { drop(connection.await); std::future::pending().await } => never,
-        }
+    let request = head.header(HOST, host).header(USER_AGENT, AGENT).body(body).map_err(|error| failed(&error))?;
+    let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await.map_err(|error| failed(&error))?;
+    let read_reply = async move {
+        let reply = sender.send_request(request).await.map_err(|error| failed(&error))?;
+        let (head, body) = reply.into_parts();
+        Ok(Response::from_parts(head, read_body(body, limit).await?))
     };
-    exchange.await.map_err(|error: Box<dyn std::error::Error + Send + Sync>| match error.is::<LengthLimitError>() {
-        true => NetError::ReplyTooLarge(limit),
-        false => NetError::Http(causes(&*error)),
-    })
+    // hyper moves bytes only while the connection is polled. If the connection fails, so does the reply.
+    let drive_connection = async {
+        let _ = connection.await;
+        std::future::pending().await
+    };
+    tokio::select! {
+        reply = read_reply => reply,
+        never = drive_connection => never,
+    }
+}
+
+async fn read_body(body: Incoming, limit: usize) -> Result<Vec<u8>, NetError> {
+    match Limited::new(body, limit).collect().await {
+        Ok(body) => Ok(body.to_bytes().into()),
+        Err(error) if error.is::<LengthLimitError>() => Err(NetError::ReplyTooLarge(limit)),
+        Err(error) => Err(failed(&*error)),
+    }
+}
+
+fn failed(error: &(dyn std::error::Error + 'static)) -> NetError {
+    NetError::Http(causes(error))
 }

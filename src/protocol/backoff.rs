@@ -5,7 +5,7 @@ use std::time::Duration;
 const SHORTEST: Duration = Duration::from_secs(1);
 const LONGEST: Duration = Duration::from_secs(30);
 
-/// 1, 2, 4, 8, 16, 30 s, each within ±20%, so that a fleet doesn't come back as one wave.
+/// 1, 2, 4, 8, 16, 30 s, each within ±20%, so that a fleet doesn't reconnect all at once.
 #[derive(Debug)]
 pub struct Backoff {
     failures: u32,
@@ -18,10 +18,11 @@ impl Backoff {
     }
 
     pub fn next_delay(&mut self) -> Duration {
-        let step = (SHORTEST * (1 << self.failures.min(5))).min(LONGEST);
+        let step = (SHORTEST * 2_u32.saturating_pow(self.failures)).min(LONGEST);
         self.failures = self.failures.saturating_add(1);
         // The range is cut before the draw: cutting the result would pile half a fleet on exactly 30 s.
-        let (low, high) = (step.mul_f64(0.8).max(SHORTEST), step.mul_f64(1.2).min(LONGEST));
+        let low = step.mul_f64(0.8).max(SHORTEST);
+        let high = step.mul_f64(1.2).min(LONGEST);
         low + (high - low).mul_f64(self.random.f64())
     }
 

@@ -3,6 +3,7 @@
 pub const NORMAL: u16 = 1000;
 pub const GOING_AWAY: u16 = 1001;
 pub const PROTOCOL_ERROR: u16 = 1002;
+/// Never on the wire: it stands for a close frame that has no code.
 pub const NO_STATUS: u16 = 1005;
 /// Never on the wire: it stands for a connection that ended with no close frame.
 pub const ABNORMAL: u16 = 1006;
@@ -34,7 +35,11 @@ impl Fatal {
     }
 
     pub fn exit_code(self) -> u8 {
-        40 + (self.close_code() - 4000) as u8
+        match self {
+            Self::Removed => 41,
+            Self::Replaced => 42,
+            Self::Outdated => 43,
+        }
     }
 
     pub fn advice(self) -> &'static str {

@@ -1,8 +1,9 @@
-//! The wire and the rules of a session. No I/O, and no clock.
+//! The protocol's messages and the rules of a session. No I/O, and no clock.
 
 pub mod backoff;
 pub mod close;
 mod code;
+mod json;
 pub mod messages;
 pub mod pairing_reply;
 mod retry_after;

@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::text::{CUT_MARK, printable};
+
 const MAX_BYTES: usize = 1024;
 
 /// It has no `Display`, and its `Debug` hides it, so it can't slip into a log.
@@ -15,8 +17,8 @@ impl Token {
     /// The protocol fixes no shape, so any one word of sane length will do.
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
-        let one_word = (1..=MAX_BYTES).contains(&text.len()) && text.chars().all(|c| c.is_ascii_graphic());
-        one_word.then(|| Self(text.to_owned()))
+        let is_one_word = (1..=MAX_BYTES).contains(&text.len()) && text.chars().all(|c| c.is_ascii_graphic());
+        if is_one_word { Some(Self(text.to_owned())) } else { None }
     }
 
     /// Only for writing a sheet of tokens.
@@ -24,9 +26,20 @@ impl Token {
         &self.0
     }
 
-    /// A server's words, fit to show even where they quote this token.
+    /// A server's text, made printable, with this token hidden wherever it is quoted.
     pub fn hidden_in(&self, text: &str) -> String {
-        crate::text::printable(&text.replace(&self.0, "[token]"))
+        let hidden = text.replace(&self.0, "[token]");
+        match self.before_cut_token(&hidden) {
+            Some(start) => printable(&format!("{start}[token]{CUT_MARK}")),
+            None => printable(&hidden),
+        }
+    }
+
+    /// If `text` was cut inside this token, the part that comes before the token.
+    fn before_cut_token<'a>(&self, text: &'a str) -> Option<&'a str> {
+        let kept = text.strip_suffix(CUT_MARK)?;
+        let mut starts_of_token = (1..self.0.len()).rev().filter_map(|length| self.0.get(..length));
+        starts_of_token.find_map(|start| kept.strip_suffix(start))
     }
 }
 

@@ -1,11 +1,13 @@
 //! The server's side of the protocol, as we read it, for rehearsals and the demo. It keeps nothing on disk.
 
+mod device;
 mod registry;
 mod routes;
 mod session;
 pub mod simulated;
 
 use std::cell::RefCell;
+use std::fs::File;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -13,39 +15,52 @@ use std::sync::Arc;
 use anyhow::Context;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 
-pub use self::registry::{Happening, Push, Registry};
+pub use self::device::Push;
+pub use self::registry::{Happening, Registry};
+use crate::files::read_text;
 use crate::net::listener::{accept, answer};
 use crate::net::tls::with_ring;
 
 const MAX_CLIENTS: usize = 4096;
+const MAX_PEM_BYTES: u64 = 1 << 20;
 
 pub type Sandbox = Rc<RefCell<Registry>>;
 
 pub async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, sandbox: Sandbox) {
-    accept(listener, MAX_CLIENTS, |stream| {
-        let (tls, sandbox) = (tls.clone(), sandbox.clone());
-        let respond = move |request| routes::route(sandbox.clone(), request);
-        async move {
-            let _ = stream.set_nodelay(true);
-            let Some(tls) = tls else { return answer(stream, respond).await };
+    accept(listener, MAX_CLIENTS, |stream| serve_client(stream, tls.clone(), sandbox.clone())).await;
+}
+
+async fn serve_client(stream: TcpStream, tls: Option<TlsAcceptor>, sandbox: Sandbox) {
+    let _ = stream.set_nodelay(true);
+    let respond = move |request| routes::route(sandbox.clone(), request);
+    match tls {
+        None => answer(stream, respond).await,
+        Some(tls) => {
             if let Ok(stream) = tls.accept(stream).await {
                 answer(stream, respond).await;
             }
         }
-    })
-    .await;
+    }
 }
 
 pub fn tls(certificate: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
     let unreadable = |path: &Path| format!("cannot read {} as PEM", path.display());
-    let chain = CertificateDer::pem_file_iter(certificate)
-        .and_then(Iterator::collect)
-        .with_context(|| unreadable(certificate))?;
-    let key = PrivateKeyDer::from_pem_file(key).with_context(|| unreadable(key))?;
-    let config =
-        with_ring(rustls::ServerConfig::builder_with_provider).with_no_client_auth().with_single_cert(chain, key);
-    Ok(Arc::new(config.context("--tls-cert and --tls-key don't make a pair")?).into())
+    let chain = read_chain(certificate).with_context(|| unreadable(certificate))?;
+    let key = read_key(key).with_context(|| unreadable(key))?;
+    let builder = with_ring(rustls::ServerConfig::builder_with_provider).with_no_client_auth();
+    let config = builder.with_single_cert(chain, key).context("--tls-cert and --tls-key don't make a pair")?;
+    Ok(TlsAcceptor::from(Arc::new(config)))
+}
+
+fn read_chain(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let text = read_text(File::open(path)?, MAX_PEM_BYTES)?;
+    Ok(CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<_, _>>()?)
+}
+
+fn read_key(path: &Path) -> anyhow::Result<PrivateKeyDer<'static>> {
+    let text = read_text(File::open(path)?, MAX_PEM_BYTES)?;
+    Ok(PrivateKeyDer::from_pem_slice(text.as_bytes())?)
 }

@@ -8,55 +8,90 @@ use tokio::time::{interval, timeout};
 use tokio_tungstenite::tungstenite::Message;
 
 use super::Sandbox;
-use super::registry::Outgoing;
+use super::device::Outgoing;
 use crate::net::websocket::{Incoming, Socket};
 use crate::protocol::close::{self, Fatal};
 
 const PING_INTERVAL: Duration = Duration::from_secs(20);
+const HELLO_DEADLINE: Duration = Duration::from_secs(20);
+const MAX_QUEUED_MESSAGES: usize = 1024;
+
+enum Ending {
+    /// The device closed the connection, or it broke.
+    ByDevice,
+    BySandbox(u16),
+}
 
 pub async fn serve(sandbox: Sandbox, mut socket: Socket) {
-    let Ok(Incoming::Text(hello)) = timeout(PING_INTERVAL, socket.receive()).await else {
-        return socket.acknowledge_close().await;
+    let Ok(Incoming::Text(hello)) = timeout(HELLO_DEADLINE, socket.receive()).await else {
+        socket.acknowledge_close().await;
+        return;
     };
-    let (outbox, mut queue) = mpsc::unbounded_channel();
+    let (outbox, queue) = mpsc::channel(MAX_QUEUED_MESSAGES);
+    // An unknown device gets no token, and finds its close code in the queue.
     let token = sandbox.borrow_mut().connect(parse(&hello), outbox).unwrap_or_default();
-    let (mut pings, mut answered) = (interval(PING_INTERVAL), true);
+    let ending = exchange_messages(&sandbox, &token, &mut socket, queue).await;
+    sandbox.borrow_mut().disconnected(&token);
+    match ending {
+        Ending::ByDevice => socket.acknowledge_close().await,
+        Ending::BySandbox(code) => close_with(socket, code).await,
+    }
+}
+
+async fn exchange_messages(
+    sandbox: &Sandbox,
+    token: &str,
+    socket: &mut Socket,
+    mut queue: mpsc::Receiver<Outgoing>,
+) -> Ending {
+    let mut pings = interval(PING_INTERVAL);
+    // Otherwise the first ping would go at once.
     pings.reset();
-    let our_code = loop {
+    let mut is_pong_owed = false;
+    loop {
         let message = tokio::select! {
-            Some(outgoing) = queue.recv() => match outgoing {
-                Outgoing::Message(message) => Message::text(message.to_string()),
-                Outgoing::Close(code) => break Some(code),
+            outgoing = queue.recv() => match outgoing {
+                Some(Outgoing::Message(message)) => Message::text(message.to_string()),
+                Some(Outgoing::Close(code)) => return Ending::BySandbox(code),
+                // The device was replaced or removed while its queue was full.
+                None => return Ending::BySandbox(close::GOING_AWAY),
             },
             incoming = socket.receive() => {
                 match incoming {
-                    Incoming::Text(text) => sandbox.borrow_mut().receive(&token, parse(&text)),
-                    Incoming::Control => answered = true,
+                    Incoming::Text(text) => sandbox.borrow_mut().receive(token, parse(&text)),
+                    Incoming::Control => is_pong_owed = false,
                     Incoming::Binary => {}
-                    Incoming::Violation(code) => break Some(code),
-                    Incoming::Closed(_) => break None,
+                    Incoming::Violation(code) => return Ending::BySandbox(code),
+                    Incoming::Closed(_) => return Ending::ByDevice,
                 }
                 continue;
             }
-            _ = pings.tick() => match std::mem::take(&mut answered) {
-                true => Message::Ping(Default::default()),
-                false => break Some(close::GOING_AWAY),
-            },
+            _ = pings.tick() => {
+                if is_pong_owed {
+                    return Ending::BySandbox(close::GOING_AWAY);
+                }
+                is_pong_owed = true;
+                Message::Ping(Default::default())
+            }
         };
-        if !socket.send(message).await {
-            break None;
+        let was_sent = socket.send(message).await;
+        if !was_sent {
+            return Ending::ByDevice;
         }
-    };
-    drop(queue);
-    sandbox.borrow_mut().disconnected(&token);
-    let Some(code) = our_code else { return socket.acknowledge_close().await };
-    let error = match Fatal::from_close_code(code) {
-        Some(Fatal::Removed) => Some(("unpaired", "this device is unknown or was removed")),
-        Some(Fatal::Outdated) => Some(("outdated", "this worker is too old")),
-        _ => None,
-    };
-    if let Some((code, message)) = error {
-        socket.send(json!({"type": "error", "code": code, "message": message}).to_string()).await;
+    }
+}
+
+/// Like the real server, it sends an `error` message before 4001 and 4003.
+async fn close_with(mut socket: Socket, code: u16) {
+    let error = |code, message| json!({"type": "error", "code": code, "message": message}).to_string();
+    match Fatal::from_close_code(code) {
+        Some(Fatal::Removed) => {
+            socket.send(error("unpaired", "this device is unknown or was removed")).await;
+        }
+        Some(Fatal::Outdated) => {
+            socket.send(error("outdated", "this worker is too old")).await;
+        }
+        Some(Fatal::Replaced) | None => {}
     }
     socket.close(code).await;
 }

@@ -1,4 +1,4 @@
-//! Two made-up cards, for the demo on a machine that has none. No setting names this back end.
+//! Two made-up cards, for the demo on a machine that has none. No setting names this backend.
 
 use telemetry_backends::{Card, GpuProbe, ProbeError, Reading};
 
@@ -29,14 +29,23 @@ impl GpuProbe for SimulatedCards {
     }
 
     fn read(&mut self, key: &str) -> Result<Reading, ProbeError> {
-        self.seconds += u32::from(key == "1");
-        let (load, used_mib, celsius) = match key == "1" && (5..20).contains(&(self.seconds % 60)) {
-            true => (92.0, 12_800, 71.0),
-            false => (1.0, 420, 38.0),
-        };
+        // The agent reads each card once a second.
+        if key == "1" {
+            self.seconds += 1;
+        }
+        let is_owner_working = key == "1" && (5..20).contains(&(self.seconds % 60));
+        let jitter = f64::from(fastrand::u8(..6));
+
         let mut reading = Reading::default();
-        reading.compute_percent = Some(load + f64::from(fastrand::u8(..6)));
-        (reading.memory_used_bytes, reading.temperature_celsius) = (Some(used_mib << 20), Some(celsius));
+        if is_owner_working {
+            reading.compute_percent = Some(92.0 + jitter);
+            reading.memory_used_bytes = Some(12_800 << 20);
+            reading.temperature_celsius = Some(71.0);
+        } else {
+            reading.compute_percent = Some(1.0 + jitter);
+            reading.memory_used_bytes = Some(420 << 20);
+            reading.temperature_celsius = Some(38.0);
+        }
         Ok(reading)
     }
 }

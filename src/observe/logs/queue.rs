@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-/// About 1,500 ordinary lines.
-const MAX_BYTES: usize = 256 << 10;
+/// About 800 ordinary lines.
+const MAX_BYTES: usize = 128 << 10;
 
 /// The lock is never held during a write, so taking it never waits for stderr.
 pub struct Queue {
@@ -111,11 +111,11 @@ mod tests {
     #[test]
     fn a_full_queue_drops_lines_and_reports_them_once_it_has_drained() {
         let queue = Queue::new();
-        for _ in 0..300 {
+        for _ in 0..172 {
             queue.push("x".repeat(1024));
         }
         assert_eq!(queue.dropped(), 44);
-        assert!(write_lines(&queue, 255, true).is_empty());
+        assert!(write_lines(&queue, 127, true).is_empty());
         assert_eq!(write_lines(&queue, 1, true), [44]);
 
         queue.push("later".to_owned());
