@@ -21,7 +21,9 @@
 - name: Write the sheet on the control node # noqa: run-once[task]
   ansible.builtin.copy:
     content: |
-      {{ ansible_play_hosts | map('extract', hostvars, ['__meris_agent_export', 'stdout_lines']) | flatten | unique(true) | join('\n') }}
+      {% for line in ansible_play_hosts | map('extract', hostvars, ['__meris_agent_export', 'stdout_lines']) | flatten | unique(true) %}
+      {{ line }}
+      {% endfor %}
     dest: "{{ meris_agent_export_file }}"
     mode: "0600"
   delegate_to: localhost
