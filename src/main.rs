@@ -17,6 +17,7 @@ mod settings;
 mod sheets;
 mod state;
 mod store;
+mod terminal;
 #[cfg(test)]
 mod testing;
 mod text;

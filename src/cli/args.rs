@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use super::{demo, enroll, export, pair, sandbox};
+use super::{demo, enroll, export, fleet, pair, sandbox};
 
 /// Lends this machine's GPUs to the Meris service.
 ///
@@ -38,6 +38,10 @@ pub enum Command {
     Gpus(Format),
     /// Show the running agent's sessions and cards. Exits 0 only if it is ready
     Status(Format),
+    /// Watch the GPUs live: load, memory and state, on this machine or on the given hosts
+    Top(fleet::Hosts),
+    /// Show many hosts in one table. Exits 0 only if all are ready
+    Fleet(fleet::Arguments),
     /// Validate the configuration, and show each value with its source
     Check,
     /// Find out why this rig is offline, and what to do. Disturbs no session

@@ -6,6 +6,7 @@ mod demo;
 mod doctor;
 mod enroll;
 mod export;
+mod fleet;
 mod gpus;
 mod lookup;
 mod manual;
@@ -15,6 +16,7 @@ mod release;
 mod run;
 mod sandbox;
 mod status;
+mod top;
 mod unpair;
 
 use std::ffi::OsString;
@@ -80,6 +82,9 @@ fn dispatch(Cli { command, settings }: Cli) -> Outcome {
         Command::Export(arguments) => Box::pin(export::run(config()?, arguments)),
         Command::Gpus(format) => Box::pin(gpus::run(config()?, format)),
         Command::Status(format) => Box::pin(status::run(config()?, format)),
+        Command::Top(hosts) if hosts.is_empty() => Box::pin(top::this_machine(config()?)),
+        Command::Top(hosts) => Box::pin(top::other_hosts(hosts)),
+        Command::Fleet(arguments) => Box::pin(fleet::run(arguments)),
         Command::Check => return check::run(&load(&settings)?),
         Command::Doctor(format) => Box::pin(doctor::run(load(&settings), format)),
         Command::Release(target) => Box::pin(release::release(config()?, target)),

@@ -1,10 +1,15 @@
 //! Results go to stdout, and complaints to stderr.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use comfy_table::Table;
 use serde::Serialize;
+
+use crate::terminal::pages::Layout;
+
+/// For a terminal that doesn't know its size, like a serial console.
+const USUAL_WIDTH: usize = 80;
 
 /// A reader that has left, as `head` does, is no failure of ours.
 pub fn say(text: impl Display) -> io::Result<()> {
@@ -13,7 +18,23 @@ pub fn say(text: impl Display) -> io::Result<()> {
 }
 
 pub fn json(value: &impl Serialize) -> io::Result<()> {
-    say(serde_json::to_string_pretty(value)?)
+    say(escape_controls(&serde_json::to_string_pretty(value)?))
+}
+
+/// JSON lets a string hold some characters that a terminal obeys. Escaped, they mean the same to a program.
+fn escape_controls(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        match character {
+            '\u{7f}'..='\u{9f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                escaped += &format!("\\u{:04x}", u32::from(character));
+            }
+            // A bare carriage return can only be white space between values.
+            '\r' => escaped.push(' '),
+            _ => escaped.push(character),
+        }
+    }
+    escaped
 }
 
 /// `value` for programs, or `text` for people.
@@ -41,7 +62,17 @@ pub fn table<const COLUMNS: usize>(
     table.trim_fmt()
 }
 
-/// A figure with its unit, or a mark that it is unknown.
-pub fn figure(value: Option<f64>, unit: &str) -> String {
-    value.map_or("?".into(), |value| format!("{value:.0}{unit}"))
+/// How text for stdout is laid out.
+pub fn layout() -> Layout {
+    if !io::stdout().is_terminal() {
+        return Layout { width: None, color: false };
+    }
+    let columns = rustix::termios::tcgetwinsize(io::stdout()).map_or(0, |size| usize::from(size.ws_col));
+    let no_color = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    Layout { width: Some(if columns > 0 { columns } else { USUAL_WIDTH }), color: has_screen() && !no_color }
+}
+
+/// Whether stdout is a terminal that can be drawn on.
+pub fn has_screen() -> bool {
+    io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
 }

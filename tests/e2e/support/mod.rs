@@ -8,6 +8,7 @@ pub mod process;
 pub mod rig;
 pub mod sandbox;
 pub mod scripted;
+pub mod terminal;
 
 use std::fs;
 use std::path::{Path, PathBuf};

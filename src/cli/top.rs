@@ -1,0 +1,34 @@
+use anyhow::Context;
+
+use super::fleet::Hosts;
+use super::{Outcome, Usage, output, status, success_if};
+use crate::settings::Config;
+use crate::terminal::client;
+use crate::terminal::top::Top;
+use crate::text::printable;
+
+pub async fn this_machine(config: Config) -> Outcome {
+    let mut top = Top::new(Default::default());
+    top.watch(&printable(&crate::host::name()), async move || match status::ask(&config).await {
+        Ok((_, report)) => Ok(report),
+        Err(error) => Err(printable(&format!("{error:#}"))),
+    });
+    show(top).await
+}
+
+pub async fn other_hosts(hosts: Hosts) -> Outcome {
+    client::allow_many_sockets();
+    let mut top = Top::new(Default::default());
+    top.watch_remote(hosts.targets()?);
+    show(top).await
+}
+
+async fn show(top: Top) -> Outcome {
+    if !output::has_screen() {
+        let message = "`top` needs a terminal, and its output is not one (or TERM is dumb); \
+                       use `meris-agent status` or `meris-agent fleet` in a script, or `ssh -t` from another machine";
+        return Err(Usage(message.into()).into());
+    }
+    top.show(output::layout().color).await.context("cannot draw on the terminal")?;
+    success_if(true)
+}

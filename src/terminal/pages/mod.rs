@@ -1,0 +1,11 @@
+//! The commands that print once and end.
+
+pub mod fleet;
+pub mod gpus;
+mod page;
+pub mod status;
+mod table;
+#[cfg(test)]
+mod tests;
+
+pub use self::page::Layout;
