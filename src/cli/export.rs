@@ -96,7 +96,7 @@ pub async fn run(config: Config, arguments: Arguments) -> Outcome {
     if !exported.is_empty() {
         let mut file = open_output(path)?;
         add(&mut file.text, &config, &exported)?;
-        file.rewrite().map_err(|error| cannot_write(path, error))?;
+        file.save().map_err(|error| cannot_write(path, error))?;
     }
     report(&arguments, &exported, &left_out)?;
     success_if(is_success)

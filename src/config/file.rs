@@ -60,6 +60,7 @@ fn syntax_problem(rest: &str, message: &str) -> String {
         Some('\r') if !rest.starts_with("\r\n") => {
             "it ends in a lone CR; save the file with LF or CRLF line ends".into()
         }
+        Some('`') if rest.starts_with("```") => "it is a Markdown fence, copied with the text; delete it".into(),
         Some(odd) if !odd.is_ascii() => {
             format!("it has U+{:04X} outside quotes; retype the line with plain spaces and quotes", u32::from(odd))
         }

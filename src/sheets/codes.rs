@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 
 use super::rows::{self, HEADER_WITHIN, LineNumbers, Row};
+use crate::files::read_text_file;
 use crate::protocol::Code;
 
 const CODE_HEADINGS: &[&str] = &["code", "codes", "paircode", "pairingcode", "pairingcodes", "meriscode"];
@@ -63,8 +64,9 @@ pub enum Entry {
     },
 }
 
+/// For a command that reads the sheet once, so `path` may be a pipe.
 pub fn read_entries(path: &Path) -> io::Result<Vec<(usize, Entry)>> {
-    Ok(entries(&rows::read_file(path)?)?.collect())
+    Ok(entries(&read_text_file(path, rows::MAX_FILE_BYTES)?)?.collect())
 }
 
 /// Each line's number and its entry. Titles and headers are left out.
@@ -165,6 +167,8 @@ mod tests {
             "sep=;\n# spring\nRack-Four;;\nHost-Name;Pair-Code;Note\nrig-07;AAAA-1111;top, left\nrig-08;BBBB-2222\nCCCC-3333",
             "Codes for the hall\n\nCode,Rack,Rig name\nAAAA-1111,3,rig-07\nBBBB-2222,3,rig-08\nCCCC-3333,3,",
             ",Rechner,Code\n,rig-07,AAAA-1111\n,rack-0008,BBBB-2222\n,,CCCC-3333",
+            "```csv\nrig-07\0,AAAA-1111\nrig-08,BBBB-2222\nCCCC-3333\n```\n\x1a",
+            "name,note,code\nrig-07,\"top\nleft\",AAAA-1111\nrig-08,\"new\n\",BBBB-2222\n,,CCCC-3333",
             "Codes\nname,code\nrig-07,AAAA-1111\nrig-08,BBBB-2222\nCCCC-3333",
             "rig-07,AAAA-1111\nname,code\ncode,BBBB-2222\nname,code\n,CCCC-3333",
         ];

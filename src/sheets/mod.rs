@@ -1,6 +1,7 @@
 //! Sheets of codes and tokens, as people and spreadsheets save them.
 
 pub mod codes;
+mod records;
 mod rows;
 pub mod tokens;
 pub mod tokens_file;

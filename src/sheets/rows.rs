@@ -7,11 +7,12 @@ use std::path::Path;
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 use rustix::fs::OFlags;
 
+use super::records::records;
 use crate::files::{open_plain_file, read_text};
 
 pub const MAX_FILE_BYTES: u64 = 32 << 20;
 const MAX_ROWS: usize = 250_000;
-const MAX_LINE_BYTES: usize = 4096;
+const MAX_ROW_BYTES: usize = 4096;
 const MAX_LINES_NAMED: usize = 20;
 pub const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 const NAME_HEADINGS: &[&str] = &["name", "host", "rig", "node", "machine", "device", "server", "worker", "computer"];
@@ -45,25 +46,23 @@ pub fn is_name_heading(heading: &str) -> bool {
     heading == "name" || NAME_HEADINGS.contains(&heading.trim_end_matches("name"))
 }
 
-/// A lone CR ends a line too, as Excel for Mac writes them.
-pub fn lines(text: &str) -> impl Iterator<Item = &str> {
-    text.lines().flat_map(|line| line.split('\r'))
-}
-
 /// Every row but blank ones and comments. They are split one at a time, so a large sheet takes little memory.
 pub fn rows(text: &str) -> io::Result<impl Iterator<Item = Row>> {
-    if lines(text).filter(|line| !is_blank(line)).count() > MAX_ROWS {
+    let filled = || records(text).filter(|(_, record)| !is_blank(record));
+    if filled().nth(MAX_ROWS).is_some() {
         return Err(io::Error::other(format!("it is over the limit of {MAX_ROWS} rows")));
     }
     let mut splitter = Splitter::new();
-    let filled = (1..).zip(lines(text)).filter(|(_, text)| !is_blank(text));
-    Ok(filled.map(move |(line, text)| Row { line, cells: splitter.cells(text) }))
+    Ok(filled().map(move |(line, record)| Row { line, cells: splitter.cells(record) }))
 }
 
+/// Whether the line holds no data.
 pub fn is_blank(line: &str) -> bool {
     let is_separator = |c: char| u8::try_from(c).is_ok_and(|byte| SEPARATORS.contains(&byte));
-    let content = line.trim_start_matches(|c: char| c.is_whitespace() || c == '"' || is_separator(c));
-    content.is_empty() || content.starts_with('#') || content.starts_with("sep=")
+    let content = line.trim_start_matches(|c: char| is_padding(c) || is_separator(c));
+    // Excel's note of the separator, and the fence around text that was copied from a chat or a wiki.
+    let is_markup = content.starts_with("sep=") || content.starts_with("```");
+    content.is_empty() || content.starts_with('#') || is_markup
 }
 
 /// The first of the separators that is outside quotes, or else a comma.
@@ -72,7 +71,7 @@ pub fn separator_of(line: &str) -> u8 {
     unquoted.find(|byte| SEPARATORS.contains(byte)).unwrap_or(b',')
 }
 
-/// Splits each line by itself, so that a stray quote or a change of separator costs one line and not the rest.
+/// Splits each record by itself, so that a stray quote or a change of separator costs one row and not the rest.
 struct Splitter {
     /// One for each of `SEPARATORS`, since a reader is slow to build.
     readers: [Reader; SEPARATORS.len()],
@@ -84,7 +83,7 @@ impl Splitter {
     }
 
     fn cells(&mut self, line: &str) -> Vec<String> {
-        if line.len() > MAX_LINE_BYTES {
+        if line.len() > MAX_ROW_BYTES {
             return Vec::new();
         }
         let separator = separator_of(line);
@@ -112,7 +111,7 @@ impl Splitter {
 }
 
 pub fn is_padding(character: char) -> bool {
-    character.is_whitespace() || "\"'“”„‘’\u{feff}\u{200b}".contains(character)
+    character.is_whitespace() || character.is_control() || "\"'“”„‘’\u{feff}\u{200b}".contains(character)
 }
 
 /// Some lines of a sheet. Messages name them by number only, as a line may hold a secret.

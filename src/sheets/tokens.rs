@@ -8,6 +8,8 @@ use super::rows::{self, HEADER_WITHIN, LineNumbers, Row};
 use crate::protocol::{Code, Token};
 use crate::settings::Server;
 
+/// How the service's tokens start.
+pub const TOKEN_PREFIX: &str = "mw_";
 const TOKEN_HEADINGS: &[&str] = &["token", "tokens", "devicetoken", "workertoken", "meristoken"];
 const SERVER_HEADINGS: &[&str] = &["server", "serverurl", "url", "service"];
 /// What people and programs put in a cell that has no value.
@@ -85,7 +87,7 @@ impl Entry {
 
     /// Any word may be a token, so it takes more than that to tell a sheet of tokens from another table.
     pub fn is_typical(&self) -> bool {
-        self.token.reveal().starts_with("mw_")
+        self.token.reveal().starts_with(TOKEN_PREFIX)
     }
 }
 
@@ -118,6 +120,10 @@ impl Columns {
     pub const USUAL: Self = Self { name: 0, token: 1, server: Some(2) };
 
     pub fn of_header(row: &Row) -> Option<Self> {
+        // A host may be called "token".
+        if row.cells.iter().any(|cell| cell.starts_with(TOKEN_PREFIX) || cell.contains("://")) {
+            return None;
+        }
         let headings = row.headings();
         let token = headings.iter().position(|heading| TOKEN_HEADINGS.contains(&heading.as_str()))?;
         let server = headings.iter().position(|heading| SERVER_HEADINGS.contains(&heading.as_str()));
@@ -126,7 +132,7 @@ impl Columns {
         if let Some(&name) = others.iter().find(|column| rows::is_name_heading(&headings[**column])) {
             return Some(Self { name, token, server });
         }
-        // A host may be called "token", so an unknown heading counts only before that of the tokens.
+        // Under an unknown heading, the names are in the last column before the tokens.
         if let Some(&name) = others.iter().rfind(|column| **column < token && !headings[**column].is_empty()) {
             return Some(Self { name, token, server });
         }
@@ -138,7 +144,7 @@ impl Columns {
         let name = row.cell(self.name);
         let token = row.cell(self.token);
         // A code is no token, and a token in place of the name means that the columns are swapped.
-        if name.is_empty() || name.starts_with("mw_") || is_placeholder(token) || Code::shaped(token).is_some() {
+        if name.is_empty() || name.starts_with(TOKEN_PREFIX) || is_placeholder(token) || Code::shaped(token).is_some() {
             return None;
         }
         let server = match self.server_cell(row) {

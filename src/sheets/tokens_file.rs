@@ -1,7 +1,7 @@
 //! A sheet of tokens that `enroll` or `export` writes. It may hold the only copies, so no step can lose a line.
 
 use std::fs::{self, File, Permissions, TryLockError};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Seek, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -34,9 +34,7 @@ impl TokensFile {
         let text = TokensText::parse(&decode(&bytes))?;
         let mut opened = Self { path: path.canonicalize()?, file, text };
         // New lines are UTF-8 and start on a line of their own, so the rest has to be that way too.
-        if opened.text.as_str().as_bytes() != bytes {
-            opened.rewrite()?;
-        }
+        opened.save()?;
         opened.file.set_permissions(Permissions::from_mode(MODE))?;
         Ok(opened)
     }
@@ -44,9 +42,8 @@ impl TokensFile {
     /// Proves that more lines can be written, by writing empty ones and taking them off again.
     pub fn test_writing(&self) -> io::Result<()> {
         let length = self.text.as_str().len() as u64;
-        let written = self.write_at(length, &[b'\n'; ROOM_BYTES]);
-        self.file.set_len(length)?;
-        written
+        self.add_at_end(length, &[b'\n'; ROOM_BYTES])?;
+        self.file.set_len(length)
     }
 
     /// Sets disk space aside for the next lines, where the file system can.
@@ -67,24 +64,39 @@ impl TokensFile {
         if self.file.metadata()?.len() != length || !is_at(&self.file, &self.path) {
             return Err(io::Error::other("another program has changed or removed it"));
         }
-        if let Err(error) = self.write_at(length, line.as_bytes()) {
-            // Half a line would read as a wrong token.
-            let _ = self.file.set_len(length);
-            return Err(error);
-        }
+        self.add_at_end(length, line.as_bytes())?;
         self.text.push(line);
         Ok(())
     }
 
-    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        self.file.write_all_at(bytes, offset)?;
-        self.file.sync_data()
+    /// Adds all of `bytes` or none, since half a line would read as a wrong token.
+    fn add_at_end(&self, length: u64, bytes: &[u8]) -> io::Result<()> {
+        let written = self.file.write_all_at(bytes, length).and_then(|()| self.file.sync_data());
+        if written.is_err() {
+            let _ = self.file.set_len(length);
+        }
+        written
     }
 
-    /// Replaces the file with `text` in one step. It keeps its owner, who may be the agent's user.
-    pub fn rewrite(&mut self) -> io::Result<()> {
-        let folder = self.path.parent().unwrap_or(Path::new("/"));
-        let mut draft = tempfile::Builder::new().prefix(".tokens").tempfile_in(folder)?;
+    /// Makes the file hold `text`.
+    pub fn save(&mut self) -> io::Result<()> {
+        self.file.rewind()?;
+        let on_disk = read_limited(&self.file, MAX_FILE_BYTES)?;
+        // Adding in place also works on a file that is mounted into a container, which can't be replaced.
+        match self.text.as_str().as_bytes().strip_prefix(on_disk.as_slice()) {
+            Some(added) => self.add_at_end(on_disk.len() as u64, added)?,
+            None => self.replace_file()?,
+        }
+        File::open(self.folder())?.sync_all()
+    }
+
+    fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new("/"))
+    }
+
+    /// In one step. The file keeps its owner, who may be the agent's user.
+    fn replace_file(&mut self) -> io::Result<()> {
+        let mut draft = tempfile::Builder::new().prefix(".tokens").tempfile_in(self.folder())?;
         let old = self.file.metadata()?;
         // Only root can give a file away, and others keep it as their own.
         let _ = fchown(&draft, Some(old.uid()), Some(old.gid()));
@@ -92,7 +104,7 @@ impl TokensFile {
         draft.as_file().sync_all()?;
         draft.as_file().lock()?;
         self.file = draft.persist(&self.path)?;
-        File::open(folder)?.sync_all()
+        Ok(())
     }
 }
 

@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::io;
 
+use super::records::records;
 use super::rows::{self, SEPARATORS};
-use super::tokens::{Columns, Entry, entries};
+use super::tokens::{Columns, Entry, TOKEN_PREFIX, entries};
 use crate::protocol::Token;
 use crate::settings::Server;
 
@@ -12,7 +13,7 @@ const HEADER: &str = "name,token,server\n";
 
 /// It has no `Debug`, as it holds tokens.
 pub struct TokensText {
-    /// Every line ends in LF.
+    /// Every record ends in LF.
     text: String,
     columns: Columns,
     separator: char,
@@ -30,8 +31,7 @@ impl TokensText {
         if text.contains(['\0', char::REPLACEMENT_CHARACTER]) {
             return Err(io::Error::other("it is not UTF-8 text"));
         }
-        let lines: Vec<_> = rows::lines(text).collect();
-        let mut parsed = Self { text: lines.iter().map(|line| format!("{line}\n")).collect(), ..Self::default() };
+        let mut parsed = Self { text: without_lines(text, &HashSet::new()), ..Self::default() };
         let Some(first_row) = rows::rows(text)?.next() else {
             parsed.text.push_str(HEADER);
             return Ok(parsed);
@@ -42,7 +42,8 @@ impl TokensText {
         }
         let (line, columns) = last_header.unwrap_or((first_row.line, Columns::USUAL));
         parsed.columns = columns;
-        parsed.separator = char::from(rows::separator_of(lines[line - 1]));
+        let record = records(text).find(|(first_line, _)| *first_line == line).map_or("", |(_, record)| record);
+        parsed.separator = char::from(rows::separator_of(record));
         Ok(parsed)
     }
 
@@ -86,11 +87,16 @@ impl TokensText {
             return Ok(());
         }
         let old_lines: HashSet<usize> = old.iter().map(|(line, _)| *line).collect();
-        let kept = (1..).zip(self.text.split_inclusive('\n')).filter(|(line, _)| !old_lines.contains(line));
-        self.text = kept.map(|(_, text)| text).collect();
+        self.text = without_lines(&self.text, &old_lines);
         self.push(&self.line(name, token, server));
         Ok(())
     }
+}
+
+/// The records that don't start on one of `lines`, each ending in LF.
+fn without_lines(text: &str, lines: &HashSet<usize>) -> String {
+    let kept = records(text).filter(|(line, _)| !lines.contains(line));
+    kept.map(|(_, record)| format!("{record}\n")).collect()
 }
 
 fn quoted(cell: &str) -> String {
@@ -105,7 +111,7 @@ fn quoted(cell: &str) -> String {
 pub fn can_hold_name(name: &str) -> bool {
     let is_comment = rows::is_blank(name);
     let is_trimmed = name.starts_with(rows::is_padding) || name.ends_with(rows::is_padding);
-    !is_comment && !is_trimmed && !name.starts_with("mw_") && !name.contains("://")
+    !is_comment && !is_trimmed && !name.starts_with(TOKEN_PREFIX) && !name.contains("://")
 }
 
 #[cfg(test)]
@@ -137,7 +143,7 @@ mod tests {
     #[test]
     fn only_the_lines_of_that_name_and_server_are_replaced() {
         let kept = "name,token,server\n# a note\nrig,mw_a,https://other.test\nrig-gpu0,mw_b,\nbroken\n";
-        let text = with_rig(&format!("{kept}RIG,mw_c,https://Meris.test/\nrig,mw_d\n"));
+        let text = with_rig(&format!("{kept}RIG,mw_c,https://Meris.test/,\"two\nlines\"\nrig,mw_d\n"));
         assert_eq!(text, format!("{kept}rig,mw_new,https://meris.test\n"));
         assert_eq!(with_rig("name,token,note\nrig,mw_new,top shelf\n"), "name,token,note\nrig,mw_new,top shelf\n");
     }
