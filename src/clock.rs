@@ -1,10 +1,15 @@
-//! The agent's one source of time: monotonic, and counted from its start.
+//! The only code that reads a clock.
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use rustix::time::{ClockId, clock_gettime};
 use tokio::time::Instant;
 
+/// Shorter gaps between the two clocks come from reading them one after the other.
+const SHORTEST_SUSPEND: Duration = Duration::from_secs(1);
+
+/// Monotonic, and counted from its start.
 #[derive(Clone, Copy)]
 pub struct Clock(Instant);
 
@@ -18,26 +23,39 @@ impl Clock {
         self.0.elapsed()
     }
 
-    pub fn instant(self, time: Duration) -> Instant {
-        self.0 + time
-    }
-
     /// Never ends where there is no deadline.
     pub async fn sleep_until(self, deadline: Option<Duration>) {
         match deadline {
-            Some(deadline) => tokio::time::sleep_until(self.instant(deadline)).await,
+            Some(deadline) => tokio::time::sleep_until(self.0 + deadline).await,
             None => std::future::pending().await,
         }
     }
 }
 
-/// All periodic work falls on whole seconds, so that it shares one wake-up.
-pub fn next_second(now: Duration) -> Duration {
-    Duration::from_secs(now.as_secs() + 1)
+/// It can jump, so it is only for what people mean by a time.
+pub fn wall_time() -> Timestamp {
+    Timestamp::now()
 }
 
-/// How long the machine has been suspended since it booted. The monotonic clock stands still meanwhile.
-pub fn time_suspended() -> Duration {
+/// Notices that the machine has been suspended, during which the monotonic clock stands still.
+pub struct SuspendWatch {
+    suspended_so_far: Duration,
+}
+
+impl SuspendWatch {
+    pub fn start() -> Self {
+        Self { suspended_so_far: time_suspended() }
+    }
+
+    /// Whether it has since the last call.
+    pub fn has_slept(&mut self) -> bool {
+        let before = self.suspended_so_far;
+        self.suspended_so_far = time_suspended();
+        self.suspended_so_far > before + SHORTEST_SUSPEND
+    }
+}
+
+fn time_suspended() -> Duration {
     let read = |clock| Duration::try_from(clock_gettime(clock)).unwrap_or_default();
     read(ClockId::Boottime).saturating_sub(read(ClockId::Monotonic))
 }

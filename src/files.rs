@@ -2,6 +2,7 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
@@ -9,6 +10,18 @@ use std::time::Duration;
 use rustix::fs::OFlags;
 
 const PIPE_WAIT: Duration = Duration::from_secs(2);
+
+/// Tells whether a file has changed, or been swapped for another, without reading it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp([u64; 5]);
+
+impl Stamp {
+    /// `None` where there is no such file.
+    pub fn of(path: &Path) -> Option<Self> {
+        let file = std::fs::metadata(path).ok()?;
+        Some(Self([file.dev(), file.ino(), file.size(), file.ctime() as u64, file.ctime_nsec() as u64]))
+    }
+}
 
 /// Reads at most `limit` bytes, and refuses a longer input.
 pub fn read_limited(input: impl Read, limit: u64) -> io::Result<Vec<u8>> {

@@ -20,6 +20,11 @@ pub fn memory_bytes() -> u64 {
     system.total_memory()
 }
 
+/// Differs after each reboot. Where it can't be read, every boot looks the same, and nothing ends with one.
+pub fn boot_id() -> String {
+    read_text_file(Path::new("/proc/sys/kernel/random/boot_id"), 1024).unwrap_or_default().trim().to_owned()
+}
+
 /// Each session is a socket, and the usual soft limit is 1,024.
 pub fn allow_many_sockets() {
     let limit = getrlimit(Resource::Nofile);

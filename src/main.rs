@@ -10,6 +10,7 @@ mod files;
 mod host;
 mod net;
 mod observe;
+mod power;
 mod process;
 mod protocol;
 mod sandbox;
@@ -26,9 +27,4 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 fn main() -> std::process::ExitCode {
     cli::main()
-}
-
-/// Runs what may wait for a disk or a resolver off the one thread that the sessions share.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    tokio::task::spawn_blocking(work).await.expect("blocking work is never cancelled")
 }

@@ -9,7 +9,6 @@ use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use telemetry_backends::{Card, PciAddress, Reading};
 
-use crate::agent::cards::BusyRule;
 use crate::config::{self, Inputs};
 use crate::protocol::Token;
 use crate::settings::Config;
@@ -47,9 +46,6 @@ pub fn damaged(sample: &'static str) -> impl Strategy<Value = Vec<u8>> {
         bytes
     })
 }
-
-pub const RULE: BusyRule =
-    BusyRule { util_percent: 40.0, window: Duration::from_secs(5), leave_after: Duration::from_secs(30) };
 
 /// A discrete NVIDIA card of 8 GiB, whose id is `GPU-{bus}`.
 pub fn card(bus: u8) -> Card {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use super::{demo, enroll, export, fleet, pair, sandbox};
+use super::{demo, enroll, export, fleet, pair, pause, release, sandbox};
 
 /// Lends this machine's GPUs to the Meris service.
 ///
@@ -48,8 +48,12 @@ pub enum Command {
     Doctor(Format),
     /// Take cards out of service and let go of their driver, for an upgrade or passthrough. Survives a restart
     Release(Target),
-    /// Lend released cards again. It also adopts a foreign token, as after a card swap
-    Resume(Target),
+    /// Lend released GPUs again. With --gpu it also clears that GPU's XID fault
+    Resume(release::ResumeArguments),
+    /// Stop lending for a while, until `unpause`, or while a command runs
+    Pause(pause::PauseArguments),
+    /// End pauses, and show those that remain
+    Unpause(pause::UnpauseArguments),
     /// Watch the real agent work against a built-in server, with no account and no GPU
     Demo(demo::Arguments),
     /// Run a stand-in for the service, to rehearse a rollout

@@ -10,7 +10,7 @@ use tokio::time::sleep;
 
 use super::{Outcome, output, success_if};
 use crate::clock::Clock;
-use crate::daemon::{Agent, stop_signal};
+use crate::daemon::{Daemon, stop_signal};
 use crate::net::listener;
 use crate::process;
 use crate::sandbox::{self, Happening, Push, Registry, Sandbox, simulated};
@@ -51,16 +51,17 @@ pub async fn run(mut config: Config, arguments: Arguments) -> Outcome {
         (None, state.path().into(), Some(ANY_LOCAL_PORT));
     config.pairing.tokens_file = None;
     (config.name, config.on_fatal) = ("demo".into(), OnFatal::Hold);
-    let agent = Agent::start(&config).await?;
+    let agent = Daemon::start(config.clone()).await?;
+    let metrics_address = agent.listen.unwrap_or(ANY_LOCAL_PORT);
 
     let captions = vec![
         format!("The real agent, against a sandbox server on {}", config.server),
         format!("Cards: {which}"),
-        format!("Metrics: http://{}/metrics", agent.listen),
+        format!("Metrics: http://{}/metrics", metrics_address),
     ];
     spawn_local(sandbox::serve(listener, None, sandbox.clone()));
     spawn_local(play(sandbox));
-    let mut target: Target = agent.listen.to_string().parse().map_err(anyhow::Error::msg)?;
+    let mut target: Target = metrics_address.to_string().parse().map_err(anyhow::Error::msg)?;
     target.name = "demo".into();
     let show = async {
         if !is_live {

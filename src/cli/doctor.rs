@@ -1,4 +1,8 @@
+//! `doctor`: walks everything that lending needs, and gives the cause and the remedy of each failure, once.
+
+use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::process::ExitCode;
 
 use serde::Serialize;
 use serde_json::json;
@@ -6,178 +10,311 @@ use tokio::time::timeout;
 
 use super::args::Format;
 use super::{Outcome, check, lookup, output, success_if};
-use crate::agent::cards::Inventory;
-use crate::agent::sessions::plan::{Planner, TokenUse, Want};
-use crate::config::{ConfigError, Loaded};
+use crate::agent::cards::{CardState, Inventory};
+use crate::agent::sessions::SessionState;
+use crate::agent::sessions::plan::{Slot, Want, plan_from_one_reading};
+use crate::agent::view::{BackendReport, View};
+use crate::config::{ConfigError, Loaded, Location};
 use crate::net::websocket::Socket;
 use crate::net::{Connector, NetError};
-use crate::observe::sessions::SessionState;
-use crate::process;
+use crate::process::{self, Survey};
+use crate::protocol::CONNECT_DEADLINE;
 use crate::protocol::close::{self, Fatal};
-use crate::protocol::session::CONNECT_DEADLINE;
 use crate::settings::Config;
 use crate::state::State;
 use crate::store::Folder;
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+/// A cause that many cards or sessions share names only this many of them.
+const MAX_NAMED: usize = 4;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Verdict {
+enum Finding {
     Ok,
-    Warning,
     Failed,
+    Warning,
     Skipped,
 }
 
 #[derive(Serialize)]
 struct Check {
     name: &'static str,
-    outcome: Verdict,
+    outcome: Finding,
     detail: String,
 }
 
 #[derive(Default)]
 struct Checks(Vec<Check>);
 
+/// Cards or sessions, by what is wrong with them.
+#[derive(Default)]
+struct Causes(BTreeMap<(Finding, String), Vec<String>>);
+
+impl Causes {
+    fn add(&mut self, finding: Finding, cause: &str, subject: &str) {
+        self.0.entry((finding, cause.to_owned())).or_default().push(subject.to_owned());
+    }
+}
+
 pub async fn run(loaded: Result<Loaded, ConfigError>, format: Format) -> Outcome {
     let mut checks = Checks::default();
-    let setup = loaded.and_then(|loaded| Ok((Connector::new(&loaded.config)?, check::sheet(&loaded.config)?, loaded)));
+    let setup = loaded.and_then(|loaded| checks.config(loaded));
     match &setup {
-        Err(error) => checks.add("config", Verdict::Failed, error),
-        Ok((connector, sheet, Loaded { config, warnings, .. })) => {
-            checks.add(
-                "config",
-                Verdict::Ok,
-                format_args!("{}, {}, {}", config.name, config.mode.name(), config.server),
-            );
-            warnings.iter().for_each(|warning| checks.add("config", Verdict::Warning, warning));
-            if let Some((summary, note)) = sheet {
-                checks.add("codes", Verdict::Ok, summary);
-                note.iter().for_each(|note| checks.add("codes", Verdict::Warning, note));
-            }
-            let state = checks.state(config);
-            let inventory = process::survey(config, state.as_ref().unwrap_or(&State::default())).await?.inventory;
-            checks.cards(&inventory);
-            checks.tokens(config, &inventory, state.as_ref());
-            checks.network(connector).await;
-            checks.agent(config, &inventory).await;
-        }
+        Ok((config, connector)) => checks.rig(config, connector).await?,
+        Err(error) => checks.add("config", Finding::Failed, error),
     }
-    let ok = checks.0.iter().all(|check| check.outcome != Verdict::Failed);
-    let row = |check: &Check| {
-        [check.name.into(), json!(check.outcome).as_str().unwrap_or_default().into(), check.detail.clone()]
-    };
+
+    let ok = checks.0.iter().all(|check| check.outcome != Finding::Failed);
     let table = output::table(["CHECK", "OUTCOME", "DETAIL"], checks.0.iter().map(row));
     output::either(format.json, &json!({"ok": ok, "checks": checks.0}), table)?;
-    if setup.is_err() { Ok(2.into()) } else { success_if(ok) }
+    if setup.is_err() { Ok(ExitCode::from(2)) } else { success_if(ok) }
+}
+
+fn row(check: &Check) -> [String; 3] {
+    let outcome = match check.outcome {
+        Finding::Ok => "ok",
+        Finding::Failed => "failed",
+        Finding::Warning => "warning",
+        Finding::Skipped => "skipped",
+    };
+    [check.name.into(), outcome.into(), check.detail.clone()]
 }
 
 impl Checks {
-    fn add(&mut self, name: &'static str, outcome: Verdict, detail: impl Display) {
+    fn add(&mut self, name: &'static str, outcome: Finding, detail: impl Display) {
         self.0.push(Check { name, outcome, detail: detail.to_string() });
+    }
+
+    fn add_causes(&mut self, name: &'static str, causes: Causes) {
+        for ((finding, cause), subjects) in causes.0 {
+            let mut named = subjects[..subjects.len().min(MAX_NAMED)].join(", ");
+            if subjects.len() > MAX_NAMED {
+                named += &format!(" and {} more", subjects.len() - MAX_NAMED);
+            }
+            self.add(name, finding, format_args!("{named}: {cause}"));
+        }
+    }
+
+    fn has_said(&self, cause: &str) -> bool {
+        self.0.iter().any(|check| check.outcome != Finding::Ok && check.detail.contains(cause))
+    }
+
+    fn has_failed(&self, name: &str) -> bool {
+        self.0.iter().any(|check| check.name == name && check.outcome == Finding::Failed)
+    }
+
+    fn config(&mut self, Loaded { config, warnings, .. }: Loaded) -> Result<(Config, Connector), ConfigError> {
+        let connector = Connector::new(&config)?;
+        let sheet = check::sheet(&config)?;
+        self.add("config", Finding::Ok, format_args!("{}, {}, {}", config.name, config.mode.name(), config.server));
+        for warning in warnings {
+            self.add("config", Finding::Warning, warning);
+        }
+        if let Some((summary, note)) = sheet {
+            self.add("codes", Finding::Ok, summary);
+            if let Some(note) = note {
+                self.add("codes", Finding::Warning, note);
+            }
+        }
+        Ok((config, connector))
+    }
+
+    async fn rig(&mut self, config: &Config, connector: &Connector) -> std::io::Result<()> {
+        let state = self.state(config);
+        let survey = process::survey(config, state.as_ref().unwrap_or(&State::default())).await?;
+        self.cards(&survey.inventory);
+        match &state {
+            Some(state) => self.tokens(config, &survey, state),
+            None => self.add("token", Finding::Skipped, "the state can't be read"),
+        }
+        self.network(connector).await;
+        match lookup::running_agent(&Location::of(config)).await {
+            Ok(Some(view)) => self.agent(&view, &survey.inventory),
+            Ok(None) => self.add("agent", Finding::Warning, "none is running; start the service, or `meris-agent run`"),
+            Err(error) => self.add("agent", Finding::Failed, format_args!("{error:#}")),
+        }
+        Ok(())
     }
 
     fn state(&mut self, config: &Config) -> Option<State> {
         let folder = Folder::at(&config.state_dir);
         let state = folder.check_writable().and_then(|()| folder.load());
         match &state {
-            Ok(_) => self.add("state", Verdict::Ok, config.state_dir.display()),
-            Err(error) => self.add("state", Verdict::Failed, error),
+            Ok(_) => self.add("state", Finding::Ok, config.state_dir.display()),
+            Err(error) => self.add("state", Finding::Failed, error),
         }
         state.ok()
     }
 
     fn cards(&mut self, inventory: &Inventory) {
-        match inventory.cards.values().filter(|tracked| tracked.is_lendable()).count() {
-            0 if inventory.released.all => {
-                self.add("gpus", Verdict::Failed, "every card is released; run `meris-agent resume`")
-            }
-            0 => self.add("gpus", Verdict::Failed, inventory.why_nothing_is_lent()),
-            lent => {
-                self.add("gpus", Verdict::Ok, format_args!("{lent} of {} can be lent", inventory.cards.len()));
-                let wanted = inventory.cards.iter().filter(|(_, tracked)| tracked.unwanted.is_none());
-                for (id, reason) in wanted.filter_map(|(id, tracked)| Some((id, tracked.why_not_lendable()?))) {
-                    self.add("gpus", Verdict::Warning, format_args!("{id}: {reason}"));
-                }
-            }
-        }
-    }
-
-    fn tokens(&mut self, config: &Config, inventory: &Inventory, state: Option<&State>) {
-        let Some(state) = state else { return self.add("token", Verdict::Skipped, "the state can't be read") };
-        let (planner, before) = (Planner::new(config), self.0.len());
-        for slot in planner.plan(inventory, state, &TokenUse::default()) {
-            let problem = match (state.device(&planner.server, &slot.owner), &slot.want) {
-                (_, Want::Wait(state, detail)) if state.needs_an_operator() => detail,
-                (None, _) => "it has no token; run `meris-agent pair CODE`",
-                (Some(device), _) if device.rejected.is_some() => Fatal::Removed.advice(),
-                _ => continue,
-            };
-            self.add("token", Verdict::Failed, format_args!("{}: {problem}", slot.name));
-        }
-        match state
-            .devices
-            .iter()
-            .filter(|device| device.server == planner.server && device.owner.mode() == config.mode)
-            .count()
-        {
-            _ if self.0.len() > before => {}
-            0 => self.add("token", Verdict::Skipped, "there is no card to pair"),
-            stored => self.add("token", Verdict::Ok, format_args!("{stored} stored")),
-        }
-    }
-
-    /// Stops at the upgrade: a `hello` would evict the live session.
-    async fn network(&mut self, connector: &Connector) {
-        let (server, before) = (connector.server(), self.0.len());
-        let steps = ["dns", if connector.proxy().is_some() { "proxy" } else { "connect" }, "tls", "upgrade"];
-        let walk = async {
-            let addresses: Vec<_> = connector.resolve().await?.iter().map(|address| address.ip().to_string()).collect();
-            self.add(steps[0], Verdict::Ok, addresses.join(", "));
-            let tcp = connector.reach().await?;
-            self.add(
-                steps[1],
-                Verdict::Ok,
-                connector.proxy().map_or("directly, with no proxy".into(), ToString::to_string),
+        if inventory.released.all {
+            return self.add(
+                "gpus",
+                Finding::Warning,
+                "every card is released; run `meris-agent resume` to lend again",
             );
-            let stream = connector.secure(tcp).await?;
-            match server.is_secure() {
-                true => self.add(steps[2], Verdict::Ok, "the certificate is trusted"),
-                false => self.add(steps[2], Verdict::Skipped, "the server is plain http://"),
+        }
+        let lendable = inventory.cards.values().filter(|card| card.is_lendable()).count();
+        if lendable == 0 && !inventory.cards.values().any(|card| card.released) {
+            return self.add("gpus", Finding::Failed, inventory.why_nothing_is_lent());
+        }
+        if lendable > 0 {
+            self.add("gpus", Finding::Ok, format_args!("{lendable} of {} can be lent", inventory.cards.len()));
+        }
+
+        let mut causes = Causes::default();
+        for (id, card) in inventory.cards.iter().filter(|(_, card)| card.is_wanted() && !card.replaced) {
+            if let Some(reason) = card.why_not_lendable() {
+                causes.add(if is_down(card, inventory) { Finding::Failed } else { Finding::Warning }, reason, id);
             }
-            Socket::upgrade(server, stream).await
-        };
-        let failure = match timeout(CONNECT_DEADLINE, walk).await {
+        }
+        self.add_causes("gpus", causes);
+
+        let mut unidentified = Causes::default();
+        for backend in BackendReport::all(inventory, &[]) {
+            for (key, problem) in backend.unidentified.iter().filter(|(_, problem)| !self.has_said(problem)) {
+                unidentified.add(Finding::Failed, problem, &format!("{} card {key}", backend.name));
+            }
+        }
+        self.add_causes("gpus", unidentified);
+    }
+
+    fn tokens(&mut self, config: &Config, survey: &Survey, state: &State) {
+        let server = config.server.to_string();
+        let mut causes = Causes::default();
+        for slot in plan_from_one_reading(config, &survey.inventory, survey.time, state) {
+            if let Some(problem) = token_problem(&slot, &server, state) {
+                causes.add(Finding::Failed, problem, &slot.name);
+            }
+        }
+        if !causes.0.is_empty() {
+            return self.add_causes("token", causes);
+        }
+        let in_use =
+            state.devices.iter().filter(|device| device.server == server && device.owner.mode() == config.mode);
+        match in_use.count() {
+            0 => self.add("token", Finding::Skipped, "there is no card to pair"),
+            stored => self.add("token", Finding::Ok, format_args!("{stored} stored")),
+        }
+    }
+
+    async fn network(&mut self, connector: &Connector) {
+        let steps = ["dns", if connector.proxy().is_some() { "proxy" } else { "connect" }, "tls", "upgrade"];
+        let checks_before = self.0.len();
+        let failure = match timeout(CONNECT_DEADLINE, self.walk_to_the_upgrade(connector, steps)).await {
             Ok(Ok(socket)) => {
+                // No `hello` is sent, as it would evict the live session.
                 socket.close(close::NORMAL).await;
-                return self.add(steps[3], Verdict::Ok, "the server takes a WebSocket");
+                return self.add(steps[3], Finding::Ok, "the server takes a WebSocket");
             }
-            Ok(Err(error)) => NetError::to_string(&error),
+            Ok(Err(error)) => error.to_string(),
             Err(_) => "no answer within 15 s; a firewall may drop it, or the network may need HTTPS_PROXY".into(),
         };
-        let failed = self.0.len() - before;
-        self.add(steps[failed], Verdict::Failed, failure);
-        steps[failed + 1..].iter().for_each(|step| self.add(step, Verdict::Skipped, "an earlier step failed"));
+        let passed = self.0.len() - checks_before;
+        self.add(steps[passed], Finding::Failed, failure);
+        for step in &steps[passed + 1..] {
+            self.add(step, Finding::Skipped, "an earlier step failed");
+        }
+    }
+
+    async fn walk_to_the_upgrade(
+        &mut self,
+        connector: &Connector,
+        steps: [&'static str; 4],
+    ) -> Result<Socket, NetError> {
+        let addresses: Vec<_> = connector.resolve().await?.iter().map(|address| address.ip().to_string()).collect();
+        self.add(steps[0], Finding::Ok, addresses.join(", "));
+
+        let tcp = connector.reach().await?;
+        self.add(
+            steps[1],
+            Finding::Ok,
+            connector.proxy().map_or("directly, with no proxy".into(), ToString::to_string),
+        );
+
+        let stream = connector.secure(tcp).await?;
+        if connector.server().is_secure() {
+            self.add(steps[2], Finding::Ok, "the certificate is trusted");
+        } else {
+            self.add(steps[2], Finding::Skipped, "the server is plain http://");
+        }
+        Socket::upgrade(connector.server(), stream).await
     }
 
     /// The service may see other devices, variables and files than this shell does.
-    async fn agent(&mut self, config: &Config, inventory: &Inventory) {
-        let report = match lookup::running_agent(config).await {
-            Ok(Some(report)) => report,
-            Ok(None) => {
-                return self.add("agent", Verdict::Warning, "none is running; start the service, or `meris-agent run`");
-            }
-            Err(error) => return self.add("agent", Verdict::Failed, format_args!("{error:#}")),
-        };
-        if report.ready {
-            let connected = report.sessions.iter().filter(|session| session.state == SessionState::Connected).count();
-            self.add("agent", Verdict::Ok, format_args!("pid {}, {connected} connected", report.pid));
+    fn agent(&mut self, view: &View, inventory: &Inventory) {
+        if view.ready {
+            let count = |state| view.sessions.iter().filter(|session| session.state == state).count();
+            let (connected, withheld) = (count(SessionState::Connected), count(SessionState::Withheld));
+            self.add(
+                "agent",
+                Finding::Ok,
+                format_args!("pid {}, {connected} connected, {withheld} withheld", view.pid),
+            );
         }
-        if !report.gpus.iter().any(|gpu| gpu.lent) && inventory.cards.values().any(|tracked| tracked.is_lendable()) {
+        let agent_has_cards = view.gpus.iter().any(|gpu| gpu.lent || gpu.up);
+        if !agent_has_cards && inventory.cards.values().any(CardState::is_lendable) {
             let hidden = "this shell sees cards that the agent doesn't; if that lasts over 30 s, its sandbox hides them: \
                           check the unit's DeviceAllow= and its user's groups, or the container's runtime class";
-            self.add("agent", Verdict::Failed, hidden);
+            self.add("agent", Finding::Failed, hidden);
         }
-        report.reasons.iter().for_each(|reason| self.add("agent", Verdict::Failed, reason));
-        report.warnings.iter().for_each(|warning| self.add("agent", Verdict::Warning, warning));
+
+        let mut causes = Causes::default();
+        self.find_session_failures(view, &mut causes);
+        for gpu in view.gpus.iter().filter(|gpu| gpu.monitored && !gpu.released) {
+            let is_down_for_the_agent_alone = !gpu.up && agent_has_cards && !self.has_said(&gpu.id);
+            if is_down_for_the_agent_alone && !self.has_failed("gpus") {
+                let problem = gpu.problems.values().next().or(gpu.not_lent_reason.as_ref());
+                causes.add(Finding::Failed, problem.map_or("it has no recent reading", String::as_str), &gpu.id);
+            }
+            for hold in &gpu.withheld {
+                causes.add(Finding::Warning, &format!("withheld: {}: {}", hold.reason.name(), hold.detail), &gpu.id);
+            }
+        }
+        self.add_causes("agent", causes);
+        for warning in &view.warnings {
+            if !self.has_said(warning) {
+                self.add("agent", Finding::Warning, warning);
+            }
+        }
+    }
+
+    /// Why the agent isn't ready, as far as no check has said so, and it isn't by the owner's wish.
+    fn find_session_failures(&self, view: &View, causes: &mut Causes) {
+        if view.sessions.is_empty() && !view.all_released && !self.has_failed("gpus") {
+            causes.add(Finding::Failed, &view.reasons.join("; "), "not ready");
+        }
+        let any_is_working = view.sessions.iter().any(|session| session.state.is_working());
+        for session in &view.sessions {
+            let is_at_fault = !any_is_working || session.state.needs_an_operator();
+            let is_explained = match session.state {
+                SessionState::Released => true,
+                SessionState::NoGpu => self.has_failed("gpus"),
+                _ => !session.detail.is_empty() && self.has_said(&session.detail),
+            };
+            if is_at_fault && !is_explained {
+                let cause = if session.detail.is_empty() { session.state.name() } else { &session.detail };
+                causes.add(Finding::Failed, cause, &session.name);
+            }
+        }
+    }
+}
+
+/// A card that only the PCI bus has ever shown may be without a driver on purpose, as for passthrough.
+fn is_down(card: &CardState, inventory: &Inventory) -> bool {
+    let has_a_vendor_backend = card.backend.is_some_and(|backend| inventory.sources[backend].name != "sysfs");
+    !card.present && !card.released && (card.known || has_a_vendor_backend)
+}
+
+fn token_problem<'a>(slot: &'a Slot, server: &str, state: &State) -> Option<&'a str> {
+    if let Want::Wait(session_state, detail) = &slot.want
+        && session_state.needs_an_operator()
+    {
+        return Some(detail);
+    }
+    match state.device(server, &slot.owner) {
+        None => Some("it has no token; run `meris-agent pair CODE`"),
+        Some(device) if device.rejected.is_some() => Some(Fatal::Removed.advice()),
+        Some(_) => None,
     }
 }

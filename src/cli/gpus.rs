@@ -1,8 +1,8 @@
 use serde_json::{Value, json};
 
 use super::args::Format;
-use super::{Outcome, output, success_if};
-use crate::observe::cards::{BackendReport, GpuReport};
+use super::{Outcome, output, select, success_if};
+use crate::agent::view::BackendReport;
 use crate::process;
 use crate::settings::Config;
 use crate::store::Folder;
@@ -15,7 +15,7 @@ pub async fn run(config: Config, format: Format) -> Outcome {
         Default::default()
     });
     let survey = process::survey(&config, &state).await?;
-    let gpus = GpuReport::all(&survey.inventory, survey.time);
+    let gpus = select::reports(&config, &survey);
     let backends = BackendReport::all(&survey.inventory, &[]);
     let listing = json!({"gpus": gpus, "backends": backends});
     output::either(format.json, &listing, describe(&listing))?;

@@ -12,9 +12,11 @@ mod lookup;
 mod manual;
 mod output;
 mod pair;
+mod pause;
 mod release;
 mod run;
 mod sandbox;
+mod select;
 mod status;
 mod top;
 mod unpair;
@@ -22,14 +24,14 @@ mod unpair;
 use std::ffi::OsString;
 use std::pin::Pin;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use clap::Parser;
 
 use self::args::{Cli, Command, Settings};
-use crate::config::{self, ConfigError, Inputs, Loaded};
-use crate::process::launch;
+use crate::config::{self, ConfigError, Inputs, Loaded, Location};
+use crate::process::{launch, lock_holder};
 use crate::sandbox::simulated;
+use crate::settings::Config;
 
 type Outcome = anyhow::Result<ExitCode>;
 
@@ -40,15 +42,17 @@ struct Usage(String);
 
 pub fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
-    // A back end's child branches off here, so that it touches no page of the rest of the program.
-    let probe = match arguments.get(1) {
-        Some(command) if command == launch::EXEC_COMMAND => return launch::exec(&arguments[2..]),
-        Some(command) if command == launch::PROBE_COMMAND => launch::built_in(&arguments[2..]),
-        Some(command) if command == simulated::COMMAND => Some(Box::<simulated::SimulatedCards>::default() as _),
+    // The agent's own helper processes branch off here, so that they touch no page of the rest of the program.
+    let helper = match arguments.get(1).and_then(|command| command.to_str()) {
+        Some(launch::EXEC_COMMAND) => return launch::exec(&arguments[2..]),
+        Some(launch::PROBE_COMMAND) => launch::built_in(&arguments[2..]).map(|mut probe| launch::serve(&mut *probe)),
+        Some(simulated::COMMAND) => Some(launch::serve(&mut simulated::SimulatedCards::default())),
+        Some(lock_holder::DETACH_COMMAND) => Some(lock_holder::detach()),
+        Some(lock_holder::HOLD_COMMAND) => Some(lock_holder::hold()),
         _ => None,
     };
-    let outcome = match probe {
-        Some(mut probe) => launch::serve(&mut *probe).map(|()| ExitCode::SUCCESS).map_err(Into::into),
+    let outcome = match helper {
+        Some(ended) => ended.map(|()| ExitCode::SUCCESS).map_err(Into::into),
         None => dispatch(Cli::parse_from(arguments)),
     };
     outcome.unwrap_or_else(|error| {
@@ -62,33 +66,30 @@ fn exit_code(error: &anyhow::Error) -> ExitCode {
 }
 
 fn on_one_thread(command: impl Future<Output = Outcome>) -> Outcome {
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().thread_keep_alive(Duration::from_secs(2)).build()?;
-    let outcome = tokio::task::LocalSet::new().block_on(&runtime, command);
-    // An ordinary shutdown would wait for a stuck DNS lookup.
-    runtime.shutdown_background();
-    outcome
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    tokio::task::LocalSet::new().block_on(&runtime, command)
 }
 
 fn dispatch(Cli { command, settings }: Cli) -> Outcome {
-    let config =
-        || load(&settings).inspect(|loaded| loaded.warnings.iter().for_each(output::warn)).map(|loaded| loaded.config);
+    let config = || load_and_warn(&settings);
     // Behind `dyn`, each command's code stays apart, and `run` keeps none of the others' resident.
     let command: Pin<Box<dyn Future<Output = Outcome>>> = match command {
-        Command::Run => Box::pin(run::run(load(&settings)?)),
+        Command::Run => Box::pin(run::run(load(&settings)?, inputs(&settings))),
         Command::Pair(arguments) => Box::pin(pair::run(config()?, arguments)),
         Command::Unpair(target) => Box::pin(unpair::run(config()?, target)),
         Command::Enroll(arguments) => Box::pin(enroll::run(config()?, arguments)),
         Command::Export(arguments) => Box::pin(export::run(config()?, arguments)),
         Command::Gpus(format) => Box::pin(gpus::run(config()?, format)),
-        Command::Status(format) => Box::pin(status::run(config()?, format)),
-        Command::Top(hosts) if hosts.is_empty() => Box::pin(top::this_machine(config()?)),
+        Command::Status(format) => Box::pin(status::run(locate(&settings)?.location, format)),
+        Command::Top(hosts) if hosts.is_empty() => Box::pin(top::this_machine(locate(&settings)?.location)),
         Command::Top(hosts) => Box::pin(top::other_hosts(hosts)),
         Command::Fleet(arguments) => Box::pin(fleet::run(arguments)),
         Command::Check => return check::run(&load(&settings)?),
         Command::Doctor(format) => Box::pin(doctor::run(load(&settings), format)),
         Command::Release(target) => Box::pin(release::release(config()?, target)),
-        Command::Resume(target) => Box::pin(release::resume(config()?, target)),
+        Command::Resume(arguments) => Box::pin(release::resume(config()?, arguments)),
+        Command::Pause(arguments) => Box::pin(pause::pause(locate(&settings)?, arguments)),
+        Command::Unpause(arguments) => Box::pin(pause::unpause(locate(&settings)?, arguments)),
         Command::Demo(arguments) => Box::pin(demo::run(config()?, arguments)),
         Command::Sandbox(arguments) => Box::pin(sandbox::run(arguments)),
         Command::Completions { shell } => return manual::completions(shell),
@@ -97,15 +98,44 @@ fn dispatch(Cli { command, settings }: Cli) -> Outcome {
     on_one_thread(command)
 }
 
-fn load(settings: &Settings) -> Result<Loaded, ConfigError> {
+fn inputs(settings: &Settings) -> Inputs {
     let text = |text: OsString| text.to_string_lossy().into_owned();
-    config::load(&Inputs {
+    Inputs {
         file: settings.config.clone(),
         variables: std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect(),
         flags: settings.flags(),
         host_name: crate::host::name(),
         is_root: rustix::process::geteuid().is_root(),
-    })
+    }
+}
+
+fn load(settings: &Settings) -> Result<Loaded, ConfigError> {
+    config::load(&inputs(settings))
+}
+
+fn load_and_warn(settings: &Settings) -> Result<Config, ConfigError> {
+    let loaded = load(settings)?;
+    for warning in &loaded.warnings {
+        output::warn(warning);
+    }
+    Ok(loaded.config)
+}
+
+/// Which agent a command means, and its settings unless they are broken.
+struct Located {
+    location: Location,
+    config: Option<Config>,
+}
+
+/// For the commands that a broken configuration must not stop.
+fn locate(settings: &Settings) -> Result<Located, ConfigError> {
+    let error = match load_and_warn(settings) {
+        Ok(config) => return Ok(Located { location: Location::of(&config), config: Some(config) }),
+        Err(error) => error,
+    };
+    let location = config::locate(&inputs(settings))?;
+    output::warn(format_args!("{error} (going on with the state folder {})", location.state_dir.display()));
+    Ok(Located { location, config: None })
 }
 
 fn success_if(condition: bool) -> Outcome {

@@ -1,3 +1,5 @@
+//! `pair`: trades a code for a token, or imports a token.
+
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -8,18 +10,17 @@ use clap::Args;
 use serde_json::json;
 
 use super::args::Format;
-use super::{Outcome, Usage, lookup, output, success_if};
-use crate::agent::sessions::plan::{Planner, Slot, TokenUse};
-use crate::config::check_name;
-use crate::daemon::exchange::Attempt;
+use super::{Outcome, Usage, lookup, output, select, success_if};
+use crate::agent::pairing::Attempt;
+use crate::agent::sessions::plan::{Slot, plan_from_one_reading};
+use crate::config::{Location, check_name};
 use crate::files::read_text;
-use crate::net::Connector;
-use crate::observe::cards::GpuReport;
+use crate::net::{self, Connector};
 use crate::process::{self, Survey};
-use crate::protocol::Token;
-use crate::protocol::{Code, pairing_reply as reply};
-use crate::settings::{Config, Mode, Selector};
-use crate::state::{Change, Device, Pairing};
+use crate::protocol::pairing_reply::Outcome as Reply;
+use crate::protocol::{Code, Token};
+use crate::settings::{Config, Mode};
+use crate::state::{Change, Device, Pairing, State};
 use crate::store::{Folder, RunningAgent};
 
 const MAX_INPUT_BYTES: u64 = 4 << 10;
@@ -54,92 +55,105 @@ enum Credential {
 }
 
 pub async fn run(config: Config, arguments: Arguments) -> Outcome {
-    let (credential, connector) = (credential(&arguments)?, Connector::new(&config)?);
-    let (folder, planner) = (Folder::prepare(&config.state_dir)?, Planner::new(&config));
-    if let Some(agent) =
-        RunningAgent::find(&folder)?.filter(|agent| (agent.mode, &agent.server) != (config.mode, &planner.server))
-    {
-        let (mode, server) = (agent.mode.name(), agent.server);
-        bail!(Usage(format!(
-            "the agent that runs on this state folder wouldn't use the token; add --mode {mode} --server {server}"
-        )));
-    }
-    let mut survey = process::survey(&config, &folder.load()?).await?;
-    let _lock = folder.lock_for_pairing(LOCK_PATIENCE)?;
-    folder.update(&[Change::CardsSeen(std::mem::take(&mut survey.newly_known))])?;
-    let (state, uuids) = (folder.load()?, survey.inventory.hardware_uuids());
+    let credential = credential(&arguments)?;
+    let connector = Connector::new(&config)?;
+    let folder = Folder::prepare(&config.state_dir)?;
+    let server = config.server.to_string();
+    refuse_an_agent_that_differs(&config, &folder)?;
 
-    let working = |slot: &Slot| {
-        state
-            .device(&planner.server, &slot.owner)
-            .filter(|device| device.rejected.is_none() && !device.is_foreign(&uuids))
+    let survey = process::survey(&config, &folder.load()?).await?;
+    let _lock = folder.lock_for_pairing(LOCK_PATIENCE)?;
+    folder.update(&[Change::CardsSeen(survey.newly_known.clone())])?;
+    let state = folder.load()?;
+    let uuids = survey.inventory.hardware_uuids();
+
+    let working_device = |slot: &Slot| {
+        let device = state.device(&server, &slot.owner)?;
+        Some(device).filter(|device| device.rejected.is_none() && !device.is_foreign(&uuids))
     };
-    let slots = planner.plan(&survey.inventory, &state, &TokenUse::default());
-    let slot = choose(&config, &arguments, &survey, &slots, |slot| working(slot).is_some())?;
-    if let Some(device) = working(slot).filter(|_| !arguments.force) {
+    let slots = plan_from_one_reading(&config, &survey.inventory, survey.time, &state);
+    let slot = choose(&config, &arguments, &survey, &slots, |slot| working_device(slot).is_some())?;
+    if !arguments.force
+        && let Some(device) = working_device(slot)
+    {
         let text = format!("{} is already paired, so nothing was spent; --force replaces its token", device.name);
         return report(&arguments, "already_paired", device, text);
     }
-    let (server, owner) = (planner.server, slot.owner.clone());
+
+    let owner = slot.owner.clone();
     let name = arguments.name.clone().unwrap_or_else(|| slot.name.clone());
-    let others = || {
-        state
-            .devices
-            .iter()
-            .filter(|other| other.server == server && other.owner != owner && other.owner.mode() == config.mode)
-    };
-    if others().any(|other| other.name == name) {
-        bail!(Usage(format!("another card is already called {name:?}; give a different --name")));
-    }
+    refuse_a_duplicate(&config, &state, slot, &name, &credential)?;
     // Said first, as what follows replaces the record of that try.
-    let is_retried = |earlier: &&Pairing| matches!(&credential, Credential::Code(code) if *code == earlier.code);
-    state
-        .pending(&server, &owner)
-        .filter(|earlier| !is_retried(earlier))
-        .map(Pairing::orphan_warning)
-        .iter()
-        .for_each(output::warn);
-    let (device, code) = match credential {
-        Credential::Token(token) => {
-            if let Some(other) = others().find(|other| other.token == token) {
-                bail!(Usage(format!(
-                    "{} already has this token, and two sessions with one token evict each other",
-                    other.name
-                )));
-            }
-            (Device::new(server, owner, name, token, &uuids), None)
-        }
+    if let Some(earlier) = state.pending(&server, &owner)
+        && !matches!(&credential, Credential::Code(code) if *code == earlier.code)
+    {
+        output::warn(earlier.orphan_warning());
+    }
+
+    let (device, spent_code) = match credential {
+        Credential::Token(token) => (Device::new(server, owner, name, token, &uuids), None),
         Credential::Code(code) => {
-            let (hash, attempt) = (code.hash(), Attempt::new(Pairing { server, owner, name, code }, &state, uuids));
-            (spend(attempt, &connector, &folder).await?, Some(hash))
+            let hash = code.hash();
+            let attempt = Attempt::new(Pairing { server, owner, name, code }, &state, uuids);
+            (spend(&attempt, &connector, &folder).await?, Some(hash))
         }
     };
-    store(&folder, &Change::Paired(device.clone(), code), &device.name).await?;
-    report(
-        &arguments,
-        "paired",
-        &device,
-        format!("paired {}; `meris-agent run`, or the agent that is running, will use it", device.name),
-    )
+    store(&folder, Change::Paired(device.clone(), spent_code), &device.name).await?;
+    lookup::notify(&Location::of(&config)).await;
+    let text = format!("paired {}; `meris-agent run`, or the agent that is running, will use it", device.name);
+    report(&arguments, "paired", &device, text)
 }
 
 fn credential(arguments: &Arguments) -> anyhow::Result<Credential> {
-    let read = |path: &Path| match path == "-" {
-        true => read_text(io::stdin(), MAX_INPUT_BYTES).context("cannot read stdin"),
-        false => {
-            File::open(path).and_then(|file| read_text(file, MAX_INPUT_BYTES)).context("cannot read the --token-file")
-        }
-    };
+    let read_stdin = || read_text(io::stdin(), MAX_INPUT_BYTES).context("cannot read stdin");
     if let Some(path) = &arguments.token_file {
-        let token =
-            Token::parse(&read(path)?).ok_or(Usage("--token-file must hold one token and nothing else".into()))?;
+        let text = if path == "-" { read_stdin()? } else { read_token_file(path)? };
+        let token = Token::parse(&text).ok_or(Usage("--token-file must hold one token and nothing else".into()))?;
         return Ok(Credential::Token(token));
     }
-    let text = arguments.code.clone().unwrap_or_default();
-    let text = if text == "-" { read(Path::new("-"))? } else { text };
-    Ok(Credential::Code(text.parse().map_err(|problem: &str| Usage(problem.into()))?))
+    let typed = arguments.code.clone().unwrap_or_default();
+    let text = if typed == "-" { read_stdin()? } else { typed };
+    let code = text.parse::<Code>().map_err(|problem| Usage(problem.to_string()))?;
+    Ok(Credential::Code(code))
 }
 
+fn read_token_file(path: &Path) -> anyhow::Result<String> {
+    File::open(path).and_then(|file| read_text(file, MAX_INPUT_BYTES)).context("cannot read the --token-file")
+}
+
+fn refuse_an_agent_that_differs(config: &Config, folder: &Folder) -> anyhow::Result<()> {
+    let Some(agent) = RunningAgent::find(folder)? else { return Ok(()) };
+    if agent.mode != config.mode || agent.server != config.server.to_string() {
+        let flags = format!("--mode {} --server {}", agent.mode.name(), agent.server);
+        bail!(Usage(format!("the agent that runs on this state folder wouldn't use the token; add {flags}")));
+    }
+    Ok(())
+}
+
+fn refuse_a_duplicate(
+    config: &Config,
+    state: &State,
+    slot: &Slot,
+    name: &str,
+    credential: &Credential,
+) -> Result<(), Usage> {
+    let server = config.server.to_string();
+    let in_use = state.devices.iter().filter(|device| device.server == server && device.owner.mode() == config.mode);
+    for other in in_use.filter(|device| device.owner != slot.owner) {
+        if other.name == name {
+            return Err(Usage(format!("another card is already called {name:?}; give a different --name")));
+        }
+        if matches!(credential, Credential::Token(token) if *token == other.token) {
+            let name = &other.name;
+            return Err(Usage(format!(
+                "{name} already has this token, and two sessions with one token evict each other"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// The session that `--gpu` names, or else the first that is unpaired.
 fn choose<'a>(
     config: &Config,
     arguments: &Arguments,
@@ -147,62 +161,72 @@ fn choose<'a>(
     slots: &'a [Slot],
     is_paired: impl Fn(&Slot) -> bool,
 ) -> anyhow::Result<&'a Slot> {
-    let can_be_lent = |slot: &&Slot| {
-        slot.owner.gpu().is_none_or(|id| survey.inventory.cards.get(id).is_some_and(|t| t.is_lendable()))
-    };
-    let lendable: Vec<_> = slots.iter().filter(can_be_lent).collect();
-    match (&arguments.gpu, config.mode) {
-        (Some(_), Mode::PerHost) => {
-            bail!(Usage("--gpu needs mode = \"per-card\"; in per-host mode one token serves every card".into()))
-        }
-        (Some(text), Mode::PerCard) => {
-            let cards = GpuReport::all(&survey.inventory, survey.time);
-            let card = lookup::pick(&cards, &Selector::new(text))?;
-            let slot = slots.iter().find(|slot| slot.owner.gpu() == Some(&card.id));
-            slot.ok_or_else(|| {
-                anyhow!("{} can't be lent: {}", card.id, card.not_lent_reason.as_deref().unwrap_or_default())
-            })
-        }
-        (None, _) => match (lendable.iter().find(|slot| !is_paired(slot)), &lendable[..]) {
-            (Some(slot), _) => Ok(slot),
-            (None, [_, _, ..]) if arguments.force => {
-                bail!(Usage("every card is paired; name the one to replace with --gpu".into()))
-            }
-            (None, [first, ..]) => Ok(first),
-            (None, []) => Err(anyhow!(survey.inventory.why_nothing_is_lent())),
-        },
+    if let Some(text) = &arguments.gpu {
+        return named_slot(config, survey, slots, text);
     }
+    let can_be_lent = |id: &str| survey.inventory.cards.get(id).is_some_and(|card| card.is_lendable());
+    let lendable: Vec<_> = slots.iter().filter(|slot| slot.owner.gpu().is_none_or(can_be_lent)).collect();
+    if let Some(unpaired) = lendable.iter().find(|slot| !is_paired(slot)) {
+        return Ok(unpaired);
+    }
+    if arguments.force && lendable.len() > 1 {
+        bail!(Usage("every card is paired; name the one to replace with --gpu".into()));
+    }
+    lendable.first().copied().ok_or_else(|| anyhow!(survey.inventory.why_nothing_is_lent()))
 }
 
-async fn spend(attempt: Attempt, connector: &Connector, folder: &Folder) -> anyhow::Result<Device> {
-    let outcome = attempt.send(connector, folder).await;
-    attempt.orphan_warning(&outcome).into_iter().for_each(output::warn);
-    let failure = match &outcome {
-        reply::Outcome::Paired { token, worker_id } => return Ok(attempt.device(token, worker_id)),
-        reply::Outcome::Refused(reason) => {
-            anyhow!("the server refused the code: {reason}; get a new one from the dashboard")
-        }
-        reply::Outcome::Failed { cause, may_be_spent, .. } => {
+fn named_slot<'a>(config: &Config, survey: &Survey, slots: &'a [Slot], text: &str) -> anyhow::Result<&'a Slot> {
+    if config.mode == Mode::PerHost {
+        bail!(Usage("--gpu needs mode = \"per-card\"; in per-host mode one token serves every card".into()));
+    }
+    let cards = select::reports(config, survey);
+    let card = select::pick(&cards, text)?;
+    let slot = slots.iter().find(|slot| slot.owner.gpu() == Some(&card.id));
+    slot.ok_or_else(|| anyhow!("{} can't be lent: {}", card.id, card.not_lent_reason.as_deref().unwrap_or_default()))
+}
+
+async fn spend(attempt: &Attempt, connector: &Connector, folder: &Folder) -> anyhow::Result<Device> {
+    let reply = send(&attempt.pairing, connector, folder).await;
+    if let Some(warning) = attempt.orphan_warning(&reply) {
+        output::warn(warning);
+    }
+    let failure = match &reply {
+        Reply::Paired { token, worker_id } => return Ok(attempt.device(token, worker_id)),
+        Reply::Refused(reason) => anyhow!("the server refused the code: {reason}; get a new one from the dashboard"),
+        Reply::Failed { cause, may_be_spent, .. } => {
             let doubt = if *may_be_spent { ". The code may have been spent, so try the same one again" } else { "" };
             anyhow!("cannot pair with {}: {cause}{doubt}", connector.server())
         }
     };
-    folder.update(attempt.change(&outcome).as_slice()).err().into_iter().for_each(output::warn);
+    if let Err(error) = folder.update(attempt.change(&reply).as_slice()) {
+        output::warn(error);
+    }
     Err(failure)
 }
 
-/// The token exists only here, so the operator gets time to mend the disk.
-async fn store(folder: &Folder, change: &Change, name: &str) -> anyhow::Result<()> {
-    for tries in 1.. {
-        match folder.update(std::slice::from_ref(change)) {
-            Ok(_) => break,
-            Err(error) if tries == SAVE_TRIES => {
-                bail!("{error}. The token is lost, so {name:?} is orphaned: remove it in the dashboard")
-            }
-            Err(error) if tries == 1 => {
-                output::warn(format_args!("{error} (the token is not stored yet; trying for {SAVE_TRIES} s)"))
-            }
-            Err(_) => {}
+/// The code is stored before it is sent, so that a crash can't spend it unnoticed.
+async fn send(pairing: &Pairing, connector: &Connector, folder: &Folder) -> Reply {
+    let stream = match connector.connect_within_deadline().await {
+        Ok(stream) => stream,
+        Err(error) => return Reply::failed(error, false),
+    };
+    if let Err(error) = folder.record_pairing(pairing) {
+        return Attempt::not_recorded(error);
+    }
+    net::send_code(stream, connector.server(), &pairing.code, &pairing.name).await
+}
+
+/// The token exists only in this process, so the operator gets time to repair the disk.
+async fn store(folder: &Folder, change: Change, name: &str) -> anyhow::Result<()> {
+    let changes = [change];
+    let mut tries = 0;
+    while let Err(error) = folder.update(&changes) {
+        tries += 1;
+        if tries == SAVE_TRIES {
+            bail!("{error}. The token is lost, so {name:?} is orphaned: remove it in the dashboard");
+        }
+        if tries == 1 {
+            output::warn(format_args!("{error} (the token is not stored yet; trying for {SAVE_TRIES} s)"));
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
     }

@@ -1,87 +1,134 @@
+//! `release` and `resume`.
+
 use std::fs;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::bail;
+use clap::Args;
 use serde_json::json;
 
 use super::args::Target;
-use super::{Outcome, lookup, output, success_if};
+use super::{Outcome, lookup, output, select, success_if};
+use crate::agent::view::{BackendReport, View};
 use crate::clock::Clock;
-use crate::observe::snapshot::Report;
+use crate::config::Location;
+use crate::process;
 use crate::settings::Config;
-use crate::state::Change;
+use crate::state::{Change, Device, Owner, Released, State};
 use crate::store::Folder;
 
 const PATIENCE: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(100);
 
+#[derive(Args)]
+pub struct ResumeArguments {
+    #[command(flatten)]
+    target: Target,
+    /// Also take over a `foreign` token, after a GPU swap. On a cloned disk this would evict the original
+    #[arg(long)]
+    adopt: bool,
+}
+
 pub async fn release(config: Config, target: Target) -> Outcome {
-    let (folder, id) = prepare(&config, &target).await?;
+    let location = Location::of(&config);
+    let folder = Folder::prepare(&config.state_dir)?;
+    let id = target_id(&config, &folder.load()?, &target).await?;
     let changed = folder.update(&[Change::Released(id.clone())])?;
+    lookup::notify(&location).await;
+
     let clock = Clock::start();
-    loop {
-        let obstacle = match lookup::running_agent(&config).await {
-            Ok(report) => report.and_then(|report| obstacle(&report, id.as_deref())),
-            Err(error) => Some(format!("{error:#}")),
+    let agent_runs = loop {
+        let obstacle = match lookup::running_agent(&location).await {
+            Ok(None) => break false,
+            Ok(Some(view)) => match obstacle(&view, id.as_deref()) {
+                Some(obstacle) => obstacle,
+                None => break true,
+            },
+            Err(error) if error.is::<lookup::AgentElsewhere>() => bail!("the release has no effect: {error}"),
+            Err(error) => format!("{error:#}"),
         };
-        match obstacle {
-            None => break,
-            Some(obstacle) if clock.now() > PATIENCE => bail!("the release is stored, but {obstacle}"),
-            Some(_) => tokio::time::sleep(POLL).await,
+        if clock.now() > PATIENCE {
+            bail!("the release is stored, but {obstacle}");
         }
+        tokio::time::sleep(POLL).await;
+    };
+
+    let mut text = format!("released {}; `meris-agent resume` undoes that", id.as_deref().unwrap_or("every card"));
+    if !agent_runs {
+        text += &format!("\nno agent runs on {}; the release applies to the next one", config.state_dir.display());
     }
-    let text = format!("released {}; `meris-agent resume` undoes that", id.as_deref().unwrap_or("every card"));
     output::either(target.format.json, &json!({"changed": changed, "gpu": id}), text)?;
     success_if(true)
 }
 
-pub async fn resume(config: Config, target: Target) -> Outcome {
-    let (folder, id) = prepare(&config, &target).await?;
+pub async fn resume(config: Config, ResumeArguments { target, adopt }: ResumeArguments) -> Outcome {
+    let folder = Folder::prepare(&config.state_dir)?;
+    let mut state = folder.load()?;
+    let id = target_id(&config, &state, &target).await?;
+    // Undoing a release never adopts by itself, or a drain of a cloned rig would evict the original in passing.
+    let has_nothing_to_resume = id.is_none() && state.released == Released::default();
+
     let mut changes = vec![Change::Resumed(id.clone())];
     let mut text = format!("resumed {}", id.as_deref().unwrap_or("every card"));
-    // The token is adopted only once the cards can be seen, so that a drain of a cloned rig doesn't adopt it in passing.
-    let state = folder.load()?;
-    if let Some(device) =
-        state.device(&config.server.to_string(), &crate::state::Owner::Host).filter(|_| !state.released.all)
-        && device.is_foreign(&crate::process::survey(&config, &state).await?.inventory.hardware_uuids())
-    {
-        changes.push(Change::Adopted { server: device.server.clone() });
-        text += &format!(", and adopted the token of {} for these cards", device.name);
+    let mut adopted = false;
+    if adopt || has_nothing_to_resume {
+        // Released cards aren't looked at, and they tell whether the token is foreign.
+        state.apply(&changes[0]);
+        if let Some(device) = foreign_device(&config, &state).await? {
+            changes.push(Change::Adopted { server: device.server.clone() });
+            text += &format!(", and adopted the token of {} for these cards", device.name);
+            adopted = true;
+        } else if adopt {
+            text += "; there is no foreign token to adopt";
+        }
     }
-    output::either(target.format.json, &json!({"changed": folder.update(&changes)?, "gpu": id}), text)?;
+    let changed = folder.update(&changes)?;
+    lookup::notify(&Location::of(&config)).await;
+    output::either(target.format.json, &json!({"changed": changed, "gpu": id, "adopted": adopted}), text)?;
     success_if(true)
 }
 
-async fn prepare(config: &Config, target: &Target) -> anyhow::Result<(Folder, Option<String>)> {
-    let folder = Folder::prepare(&config.state_dir)?;
-    let Some(text) = &target.gpu else { return Ok((folder, None)) };
-    let id = lookup::card_id(config, &folder.load()?, text).await?;
-    Ok((folder, Some(id)))
+async fn target_id(config: &Config, state: &State, target: &Target) -> anyhow::Result<Option<String>> {
+    match &target.gpu {
+        Some(text) => Ok(Some(select::card_id(config, state, text).await?)),
+        None => Ok(None),
+    }
 }
 
-/// What still has the card, or any card.
-fn obstacle(report: &Report, id: Option<&str>) -> Option<String> {
+async fn foreign_device<'a>(config: &Config, state: &'a State) -> anyhow::Result<Option<&'a Device>> {
+    let Some(device) = state.device(&config.server.to_string(), &Owner::Host) else { return Ok(None) };
+    let uuids = process::survey(config, state).await?.inventory.hardware_uuids();
+    Ok(Some(device).filter(|device| device.is_foreign(&uuids)))
+}
+
+/// What still has the card with this id, or any card.
+fn obstacle(view: &View, id: Option<&str>) -> Option<String> {
     let is_meant = |other: &String| id.is_none_or(|id| id == other);
-    let cards = || report.gpus.iter().filter(|gpu| is_meant(&gpu.id));
-    if id.is_none() && !report.all_released || cards().any(|gpu| !gpu.released) {
-        return Some(format!("the agent (pid {}) hasn't taken it up; see its log", report.pid));
+    let cards: Vec<_> = view.gpus.iter().filter(|gpu| is_meant(&gpu.id)).collect();
+    let is_taken_up = cards.iter().all(|gpu| gpu.released) && (id.is_some() || view.all_released);
+    if !is_taken_up {
+        return Some(format!("the agent (pid {}) hasn't taken it up; see its log", view.pid));
     }
-    if let Some(session) = report.sessions.iter().find(|session| session.offered_gpus.iter().any(is_meant)) {
+    if let Some(session) = view.sessions.iter().find(|session| session.offered_gpus.iter().any(is_meant)) {
         return Some(format!("the session {} is still open", session.name));
     }
-    let device_files: Vec<_> = cards().flat_map(|gpu| &gpu.device_files).collect();
-    let holds_card = |pid: &&u32| {
-        let open = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
-        id.is_none()
-            || open.filter_map(|entry| fs::read_link(entry.path()).ok()).any(|file| device_files.contains(&&file))
-    };
-    report.backends.iter().find_map(|backend| {
-        let name = &backend.name;
-        let stuck = backend
-            .dying_pids
-            .first()
-            .map(|pid| format!("process {pid} ({name}) is stuck in the driver and can't be killed"));
-        let open = |pid| format!("process {pid} ({name}) still has the card open; release every card to stop it");
-        stuck.or_else(|| backend.pids.iter().find(holds_card).map(open))
-    })
+    let device_files: Vec<_> = cards.iter().flat_map(|gpu| &gpu.device_files).collect();
+    let holds_a_card = |pid| id.is_none() || has_open(pid, &device_files);
+    view.backends.iter().find_map(|backend| process_in_the_way(backend, holds_a_card))
+}
+
+fn process_in_the_way(backend: &BackendReport, holds_a_card: impl Fn(u32) -> bool) -> Option<String> {
+    let name = &backend.name;
+    if let Some(pid) = backend.dying_pids.first() {
+        return Some(format!("process {pid} ({name}) is stuck in the driver and can't be killed"));
+    }
+    let pid = backend.pids.iter().find(|pid| holds_a_card(**pid))?;
+    Some(format!("process {pid} ({name}) still has the card open; release every card to stop it"))
+}
+
+fn has_open(pid: u32, files: &[&PathBuf]) -> bool {
+    let Ok(descriptors) = fs::read_dir(format!("/proc/{pid}/fd")) else { return false };
+    let mut open_files = descriptors.flatten().filter_map(|descriptor| fs::read_link(descriptor.path()).ok());
+    open_files.any(|file| files.contains(&&file))
 }

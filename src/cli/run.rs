@@ -1,31 +1,58 @@
+//! `run`: the agent itself.
+
+use std::pin::pin;
 use std::process::ExitCode;
+use std::time::Duration;
+
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::{Outcome, exit_code};
-use crate::config::Loaded;
-use crate::daemon::{Agent, stop_signal};
+use crate::config::{Inputs, Loaded};
+use crate::daemon::{Daemon, stop_signal};
 use crate::observe::logs;
-use crate::settings::LogLevel;
+use crate::settings::{Config, LogLevel};
 
-pub async fn run(loaded: Loaded) -> Outcome {
-    let outcome = run_agent(loaded).await;
-    logs::flush(std::time::Duration::from_secs(1));
-    outcome
-}
+/// How long the last lines may hold up the exit, where nothing reads the log.
+const LOG_PATIENCE: Duration = Duration::from_millis(300);
 
-async fn run_agent(loaded: Loaded) -> Outcome {
-    let stop = stop_signal()?;
-    logs::start(&loaded.config.log)?;
-    loaded.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    let agent = match Agent::start(&loaded.config).await {
-        Ok(agent) => agent,
-        Err(error) if loaded.config.log.level == LogLevel::Off => return Err(error),
+pub async fn run(loaded: Loaded, inputs: Inputs) -> Outcome {
+    let mut stop = pin!(stop_signal()?);
+    let hangup = signal(SignalKind::hangup())?;
+    crate::ffi::share_one_heap();
+    let config = start_logging(loaded)?;
+    let logs_are_off = config.log.level == LogLevel::Off;
+
+    let started = tokio::select! {
+        started = start(config, hangup, inputs) => started,
+        () = &mut stop => return Ok(ExitCode::SUCCESS),
+    };
+    let code = match started {
+        Ok(daemon) => {
+            let code = daemon.run(stop).await.map_or(0, |fatal| fatal.exit_code());
+            logs::write(LogLevel::Info, "stopped", "stopped", &[("exit_code", code.to_string())]);
+            ExitCode::from(code)
+        }
+        Err(error) if logs_are_off => return Err(error),
         Err(error) => {
-            tracing::error!("{error:#}");
-            return Ok(exit_code(&error));
+            logs::write(LogLevel::Error, "stopped", &format!("{error:#}"), &[]);
+            exit_code(&error)
         }
     };
-    drop(loaded);
-    let code = agent.run(stop).await.map_or(0, |fatal| fatal.exit_code());
-    tracing::info!(exit_code = code, "stopped");
-    Ok(ExitCode::from(code))
+    logs::flush(LOG_PATIENCE);
+    Ok(code)
+}
+
+fn start_logging(loaded: Loaded) -> anyhow::Result<Config> {
+    logs::start(&loaded.config.log)?;
+    for warning in &loaded.warnings {
+        logs::write(LogLevel::Warn, "setting", warning, &[]);
+    }
+    Ok(loaded.config)
+}
+
+async fn start(config: Config, hangup: Signal, inputs: Inputs) -> anyhow::Result<Daemon> {
+    let mut daemon = Daemon::start(config).await?;
+    daemon.reload_on(hangup, inputs)?;
+    daemon.notify_systemd();
+    Ok(daemon)
 }

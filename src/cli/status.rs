@@ -3,12 +3,12 @@ use serde_json::{Value, json};
 
 use super::args::Format;
 use super::{Outcome, lookup, output, success_if};
-use crate::settings::Config;
+use crate::config::Location;
 use crate::terminal::report::Report;
 use crate::terminal::{pages, process_names};
 
-pub async fn run(config: Config, format: Format) -> Outcome {
-    match ask(&config).await {
+pub async fn run(location: Location, format: Format) -> Outcome {
+    match ask(&location).await {
         Ok((json, report)) => {
             output::either(format.json, &json, pages::status::render(&report, output::layout()))?;
             success_if(report.ready)
@@ -23,11 +23,11 @@ pub async fn run(config: Config, format: Format) -> Outcome {
 }
 
 /// The status of this machine's agent: as it came, and as the views read it.
-pub async fn ask(config: &Config) -> anyhow::Result<(Value, Report)> {
-    let Some(status) = lookup::running_agent(config).await? else {
-        anyhow::bail!("no agent runs on {}; start it with `meris-agent run`", config.state_dir.display());
+pub async fn ask(location: &Location) -> anyhow::Result<(Value, Report)> {
+    let Some(status) = lookup::local_status(location).await? else {
+        anyhow::bail!("no agent runs on {}; start it with `meris-agent run`", location.state_dir.display());
     };
-    let json = serde_json::to_value(status).context("the agent's status is not JSON")?;
+    let json = serde_json::from_slice(&status).context("the agent's status is not JSON")?;
     let mut report = Report::from_value(&json);
     process_names::add(&mut report);
     Ok((json, report))

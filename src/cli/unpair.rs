@@ -1,35 +1,55 @@
+//! `unpair`: the one way to forget a token.
+
 use serde_json::json;
 
 use super::args::Target;
-use super::{Outcome, lookup, output, success_if};
+use super::{Outcome, lookup, output, select, success_if};
+use crate::config::Location;
 use crate::process;
 use crate::settings::Config;
-use crate::state::{Change, Owner, Pairing};
+use crate::state::{Change, Owner, State};
 use crate::store::Folder;
 
 pub async fn run(config: Config, target: Target) -> Outcome {
-    let (folder, server) = (Folder::prepare(&config.state_dir)?, config.server.to_string());
+    let folder = Folder::prepare(&config.state_dir)?;
+    let server = config.server.to_string();
     let state = folder.load()?;
-    let (mut owner, mut gone) = (Owner::Host, None);
-    if let Some(text) = &target.gpu {
-        let id = lookup::card_id(&config, &state, text).await?;
-        // A released card isn't looked for, so its absence says nothing.
-        let cards = process::survey(&config, &state).await?.inventory.cards;
-        gone = cards.get(&id).filter(|card| card.backend.is_none() && !card.released).map(|_| id.clone());
-        owner = Owner::Gpu(id);
+    let owner = match &target.gpu {
+        Some(text) => Owner::Gpu(select::card_id(&config, &state, text).await?),
+        None => Owner::Host,
+    };
+    if let Some(pending) = state.pending(&server, &owner) {
+        output::warn(pending.orphan_warning());
     }
-    state.pending(&server, &owner).map(Pairing::orphan_warning).iter().for_each(output::warn);
-    let device = state.device(&server, &owner);
-    let mut text = match (device, &owner) {
-        (Some(device), _) => format!("forgot the token of {}; remove that device in the dashboard too", device.name),
+
+    let name = state.device(&server, &owner).map(|device| &device.name);
+    let mut text = match (name, &owner) {
+        (Some(name), _) => format!("forgot the token of {name}; remove that device in the dashboard too"),
         (None, Owner::Host) => format!("the host has no token for {server}; to forget a card's, give --gpu"),
         (None, Owner::Gpu(id)) => format!("{id} has no token of its own for {server}"),
     };
-    text.extend(gone.iter().map(|id| format!("\nforgot the card {id}, which is gone")));
-    let changes =
-        Vec::from_iter([Change::Unpaired { server, owner }].into_iter().chain(gone.clone().map(Change::CardForgotten)));
-    let json =
-        json!({"changed": folder.update(&changes)?, "name": device.map(|device| &device.name), "forgotten_gpu": gone});
-    output::either(target.format.json, &json, text)?;
+    let mut changes = vec![Change::Unpaired { server, owner: owner.clone() }];
+    let mut forgotten_gpu = None;
+    if let Owner::Gpu(id) = owner
+        && is_gone(&config, &state, &id).await?
+    {
+        text += &format!("\nforgot the card {id}, which is gone");
+        changes.push(Change::CardForgotten(id.clone()));
+        forgotten_gpu = Some(id);
+    }
+
+    let changed = folder.update(&changes)?;
+    lookup::notify(&Location::of(&config)).await;
+    output::either(
+        target.format.json,
+        &json!({"changed": changed, "name": name, "forgotten_gpu": forgotten_gpu}),
+        text,
+    )?;
     success_if(true)
+}
+
+async fn is_gone(config: &Config, state: &State, id: &str) -> std::io::Result<bool> {
+    let cards = process::survey(config, state).await?.inventory.cards;
+    // A released card isn't looked for, so its absence says nothing.
+    Ok(cards.get(id).is_some_and(|card| card.backend.is_none() && !card.released))
 }

@@ -21,6 +21,12 @@ pub struct Location {
     pub listen: Option<SocketAddr>,
 }
 
+impl Location {
+    pub fn of(config: &crate::settings::Config) -> Self {
+        Self { state_dir: config.state_dir.clone(), listen: config.metrics.listen }
+    }
+}
+
 /// Fails only where it can't tell the state folder, since a pause in the wrong one would bind no agent.
 pub fn locate(inputs: &Inputs) -> Result<Location, ConfigError> {
     let without_file = merge(inputs, None);

@@ -1,175 +1,248 @@
-//! The running agent: wires the parts, and keeps its sessions in line with the cards and tokens that exist.
+//! The loop: it gives the agent each event, and hands the agent's commands to the drivers. It decides nothing, and
+//! nothing on its thread may block.
 
-mod card_log;
-pub mod exchange;
-mod keeper;
-mod link;
-mod pairer;
-mod reconciler;
-mod sampler;
+mod drivers;
+mod http;
+mod inbox;
+mod outside;
+mod startup;
+mod systemd;
+mod threads;
 
+use std::io;
 use std::net::SocketAddr;
-use std::rc::Rc;
+use std::pin::pin;
 use std::time::Duration;
 
-use anyhow::Context;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::Notify;
-use tokio::task::{JoinSet, spawn_local};
+use tokio::net::UnixListener;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::{JoinHandle, spawn_local};
 
-use self::keeper::Keeper;
-use self::link::Shared;
-use self::pairer::Pairer;
-use self::reconciler::Reconciler;
-use self::sampler::Sampler;
-use crate::clock::{Clock, next_second, time_suspended};
-use crate::net::{Connector, listener};
-use crate::observe::snapshot::Snapshot;
-use crate::observe::{http, logs, systemd};
+use self::http::Audience;
+use self::inbox::{Inbox, Input};
+use self::outside::Outside;
+use self::startup::Startup;
+use self::systemd::Systemd;
+use self::threads::config::ConfigReader;
+use self::threads::disk::Disk;
+use self::threads::folder::FolderWatcher;
+use self::threads::sheets::SheetWatcher;
+use crate::agent::Agent;
+use crate::agent::event::{Event, Now};
+use crate::clock::{Clock, SuspendWatch, wall_time};
+use crate::config::Inputs;
+use crate::observe::logs;
+use crate::process::{Alarm, Backends};
 use crate::protocol::close::Fatal;
-use crate::settings::{Config, OnFatal};
-use crate::store::{Folder, RunLock, RunningAgent};
+use crate::settings::{Config, LogLevel};
 
-const SHUTDOWN_DEADLINE: Duration = Duration::from_millis(1500);
-/// Shorter gaps between the two clocks come from reading them one after the other.
-const SHORTEST_SUSPEND: Duration = Duration::from_secs(1);
 /// Free memory is handed back often while the agent starts, and then this often.
-const TRIM_INTERVAL: Duration = Duration::from_secs(60);
+const TIDY_INTERVAL: Duration = Duration::from_secs(60);
 
-pub struct Agent {
-    pub listen: SocketAddr,
-    on_fatal: OnFatal,
-    shared: Rc<Shared>,
-    keeper: Keeper,
-    pairer: Pairer,
-    reconciler: Reconciler,
-    /// The sampler and the HTTP server.
-    tasks: JoinSet<()>,
-    _lock: RunLock,
+pub struct Daemon {
+    /// Where the HTTP routes are served, unless that is off.
+    pub listen: Option<SocketAddr>,
+    agent: Agent,
+    clock: Clock,
+    alarm: Alarm,
+    inbox: Inbox,
+    inputs: mpsc::Receiver<Input>,
+    outside: Outside,
+    folder: FolderWatcher,
+    local_server: Option<JoinHandle<()>>,
+    /// `pause` commands that wait for their cards to leave the server.
+    awaiting_pause: Vec<oneshot::Sender<()>>,
+    reload: Option<(Signal, ConfigReader)>,
+    systemd: Option<Systemd>,
+    suspend_watch: SuspendWatch,
+    next_tidy: Duration,
 }
 
-impl Agent {
-    pub async fn start(config: &Config) -> anyhow::Result<Self> {
-        let clock = Clock::start();
-        let folder = Folder::prepare(&config.state_dir)?;
-        let lock =
-            RunLock::take(&folder).context("only one `run` can use a state folder, as two would evict each other")?;
-        let keeper = Keeper::open(folder.clone())?;
-        let address = config.metrics.listen.context("this version needs an address in metrics.listen")?;
-        let listener = listener::bind(address)
-            .map_err(|error| anyhow::anyhow!("cannot listen on {address}: {error}; change metrics.listen"))?;
-        let listen = listener.local_addr()?;
-        let running =
-            RunningAgent { pid: std::process::id(), server: config.server.to_string(), mode: config.mode, listen };
-        lock.announce(&folder, &running)?;
+impl Daemon {
+    pub async fn start(config: Config) -> anyhow::Result<Self> {
         crate::host::allow_many_sockets();
-        crate::ffi::share_one_heap();
+        let startup = Startup::run(&config).await?;
+        let (inbox, inputs) = Inbox::new();
+        let listen = startup.folder.note.listen;
+        let pauses = startup.folder.pauses.clone();
 
-        // The back ends are set going first, to load their libraries while we load the system's roots.
-        let mut sampler = Sampler::new(config, keeper.state(), clock)?;
-        sampler.step().await;
-        tokio::task::yield_now().await;
-        let connector = Connector::new(config)?;
-        let snapshot = Rc::new(Snapshot::new(config, clock, sampler.inventory.clone()));
-        let shared = Rc::new(Shared {
-            snapshot,
-            connector,
-            host: crate::host::describe(),
-            wake: Notify::new(),
-            stops: Default::default(),
-        });
-        let mut tasks = JoinSet::new();
-        tasks.spawn_local(sample(sampler, shared.clone()));
-        tasks.spawn_local(http::serve(listener, shared.snapshot.clone()));
-        spawn_local(systemd::keep_informed(clock));
-        let (version, mode) = (crate::VERSION, config.mode.name());
-        tracing::info!(version, mode, server = running.server, metrics = %listen, "started");
+        let disk = Disk::start(startup.folder.folder.clone(), inbox.clone())?;
+        let folder = FolderWatcher::start(startup.folder, inbox.clone())?;
+        let sheets = SheetWatcher::start(config.name.clone(), config.server.clone(), startup.ca_file, inbox.clone())?;
+        threads::power::start(config.telemetry.sysfs_root.clone(), startup.on_battery, inbox.clone())?;
+        let outside = Outside::new(Backends::new(&config.telemetry)?, startup.connector, disk, sheets, &inbox);
 
-        let (pairer, reconciler) =
-            (Pairer::new(config, folder, shared.clone()), Reconciler::new(config, shared.clone()));
-        Ok(Self { listen, on_fatal: config.on_fatal, shared, keeper, pairer, reconciler, tasks, _lock: lock })
+        if let Some(listener) = startup.metrics_listener {
+            spawn_local(http::serve(listener, Audience::Anyone, inbox.clone()));
+        }
+        if let Some(listener) = startup.kubernetes_listener {
+            spawn_local(drivers::kubernetes::serve(UnixListener::from_std(listener)?, inbox.clone()));
+        }
+        if let Some(listener) = startup.local_listener {
+            inbox.send(Input::LocalSocket(listener)).await;
+        }
+        inbox.send(Event::PowerRead { on_battery: startup.on_battery }).await;
+        log_start(&config, listen);
+
+        Ok(Self {
+            listen,
+            agent: Agent::new(config, startup.facts, startup.state, pauses, fastrand::u64(..)),
+            clock: Clock::start(),
+            alarm: Alarm::new()?,
+            inbox,
+            inputs,
+            outside,
+            folder,
+            local_server: None,
+            awaiting_pause: Vec::new(),
+            reload: None,
+            systemd: None,
+            suspend_watch: SuspendWatch::start(),
+            next_tidy: Duration::from_secs(1),
+        })
     }
 
-    pub fn snapshot(&self) -> Rc<Snapshot> {
-        self.shared.snapshot.clone()
+    /// Reads the configuration from `inputs` again at each `hangup`.
+    pub fn reload_on(&mut self, hangup: Signal, inputs: Inputs) -> anyhow::Result<()> {
+        self.reload = Some((hangup, ConfigReader::start(inputs, self.inbox.clone())?));
+        Ok(())
+    }
+
+    /// Says that the agent is ready, and feeds the watchdog from now on.
+    pub fn notify_systemd(&mut self) {
+        self.systemd = Systemd::connect().unwrap_or_else(|error| {
+            let message = format!("cannot reach systemd's NOTIFY_SOCKET: {error}; use Type=exec in the unit");
+            logs::write(LogLevel::Warn, "systemd", &message, &[]);
+            None
+        });
     }
 
     /// Works until `stop`, or until the server has stopped every session, and then gives the last one's reason.
     pub async fn run(mut self, stop: impl Future<Output = ()>) -> Option<Fatal> {
-        let fatal = tokio::select! {
-            fatal = self.work() => Some(fatal),
-            () = stop => None,
-        };
-        self.tasks.abort_all();
-        let Self { keeper, pairer, reconciler, shared, tasks, .. } = &mut self;
-        let store = async {
-            pairer.finish(keeper).await;
-            keeper.sync(&shared.snapshot).await;
-        };
-        let farewell = async { tokio::join!(reconciler.close_all(), store, tasks.shutdown()) };
-        let _ = tokio::time::timeout(SHUTDOWN_DEADLINE, farewell).await;
-        for name in keeper.unsaved_tokens() {
-            tracing::error!(
-                "the token of {name:?} could not be saved and is lost; remove that device in the dashboard, and pair again"
-            );
+        let mut stop = pin!(stop);
+        let mut is_stopping = false;
+        loop {
+            let wait = self.deadline().saturating_sub(self.clock.now());
+            tokio::select! {
+                () = &mut stop, if !is_stopping => {
+                    is_stopping = true;
+                    self.give(Event::Stop);
+                }
+                () = request_reloads(&mut self.reload) => {}
+                Some(input) = self.inputs.recv() => self.take_inputs(input),
+                events = self.outside.backends.next_events() => self.give(Event::Probe(events)),
+                () = self.alarm.sleep(wait) => {}
+            }
+            self.do_what_is_due();
+            if let Some(cause) = self.outside.exit {
+                return cause;
+            }
         }
-        fatal
     }
 
-    async fn work(&mut self) -> Fatal {
-        let snapshot = self.snapshot();
-        let (mut suspended, mut next_trim) = (time_suspended(), Duration::from_secs(1));
-        loop {
-            logs::tick(snapshot.clock.now());
-            if std::mem::replace(&mut suspended, time_suspended()) + SHORTEST_SUSPEND < suspended {
-                tracing::info!("the machine was suspended, so readings are dropped and sessions reconnect");
-                self.reconciler.resume();
+    fn now(&self) -> Now {
+        Now { uptime: self.clock.now(), wall: wall_time() }
+    }
+
+    fn deadline(&self) -> Duration {
+        let watchdog = self.systemd.as_ref().and_then(Systemd::deadline);
+        self.agent.deadline().min(watchdog.unwrap_or(Duration::MAX))
+    }
+
+    fn give(&mut self, event: Event) {
+        for command in self.agent.handle(self.now(), event) {
+            self.outside.execute(command);
+        }
+    }
+
+    /// Takes what else is waiting too, though not for ever, so that a flood delays no deadline.
+    fn take_inputs(&mut self, first: Input) {
+        self.take_input(first);
+        for _ in 0..inbox::CAPACITY {
+            let Ok(input) = self.inputs.try_recv() else { return };
+            self.take_input(input);
+        }
+    }
+
+    fn take_input(&mut self, input: Input) {
+        // A reply is dropped where its client has left.
+        match input {
+            Input::Event(event) => self.give(event),
+            Input::Trust(trust) => {
+                self.outside.connector.set_trust(trust);
+                self.give(Event::TrustReloaded(Ok(())));
             }
-            self.keeper.sync(&snapshot).await;
-            self.pairer.restock().await;
-            self.reconciler.reconcile(&mut self.keeper, &self.pairer);
-            let is_pairing = self.pairer.advance(&mut self.keeper, self.reconciler.needs());
-            if let Some(fatal) = self.reconciler.all_stopped().filter(|_| self.on_fatal == OnFatal::Exit && !is_pairing)
-            {
-                return fatal;
+            Input::LocalSocket(listener) => self.serve_locally(listener),
+            Input::AskView(reply) => {
+                let _ = reply.send(self.agent.view(self.now()));
             }
-            if self.keeper.has_untried_changes() {
-                continue;
+            Input::AskReadiness(reply) => {
+                let _ = reply.send(self.agent.reasons_not_ready());
             }
-            let now = snapshot.clock.now();
-            if now >= next_trim {
-                crate::ffi::return_free_memory();
-                next_trim = now + TRIM_INTERVAL.min(now);
+            Input::AskRefresh(reply) => self.folder.refresh(reply),
+            Input::Refreshed(reply) => self.awaiting_pause.push(reply),
+        }
+    }
+
+    fn serve_locally(&mut self, listener: std::os::unix::net::UnixListener) {
+        if let Some(earlier) = &self.local_server {
+            earlier.abort();
+        }
+        if let Ok(listener) = UnixListener::from_std(listener) {
+            self.local_server = Some(spawn_local(http::serve(listener, Audience::Local, self.inbox.clone())));
+        }
+    }
+
+    fn do_what_is_due(&mut self) {
+        if self.suspend_watch.has_slept() {
+            self.give(Event::Woke);
+        }
+        let now = self.clock.now();
+        if now >= self.agent.deadline() {
+            self.give(Event::Tick);
+            logs::tick(now);
+        }
+        if !self.awaiting_pause.is_empty() && !self.agent.offers_a_paused_card() {
+            for reply in self.awaiting_pause.drain(..) {
+                let _ = reply.send(());
             }
-            tokio::select! {
-                () = snapshot.clock.sleep_until(Some(self.pairer.pause_end()).filter(|end| *end > now)) => {}
-                () = self.shared.wake.notified() => {}
-                () = self.pairer.finish(&mut self.keeper), if self.pairer.is_sending() => {}
-            }
+        }
+        if let Some(systemd) = &mut self.systemd {
+            systemd.ping_if_due(now);
+        }
+        if now >= self.next_tidy {
+            self.outside.connections.forget_ended();
+            crate::ffi::return_free_memory();
+            self.next_tidy = now + TIDY_INTERVAL.min(now);
         }
     }
 }
 
-/// Also wakes the agent's loop, each second and on news, which saves that loop a timer of its own.
-async fn sample(mut sampler: Sampler, shared: Rc<Shared>) {
-    let (mut log, mut revision, mut next_wake) = (card_log::CardLog::default(), 0, Duration::ZERO);
-    loop {
-        sampler.step().await;
-        let (inventory, now) = (sampler.inventory.borrow(), shared.snapshot.clock.now());
-        let has_news = inventory.started && std::mem::replace(&mut revision, inventory.revision) != revision;
-        if has_news {
-            log.changes(&inventory);
-        }
-        if has_news || now >= next_wake {
-            next_wake = next_second(now);
-            shared.wake.notify_one();
+/// Never ends.
+async fn request_reloads(reload: &mut Option<(Signal, ConfigReader)>) {
+    if let Some((hangup, reader)) = reload {
+        while hangup.recv().await.is_some() {
+            reader.request();
         }
     }
+    std::future::pending().await
+}
+
+fn log_start(config: &Config, listen: Option<SocketAddr>) {
+    let fields = [
+        ("version", crate::VERSION.to_owned()),
+        ("mode", config.mode.name().to_owned()),
+        ("server", config.server.to_string()),
+        ("metrics", listen.map_or("off".into(), |address| address.to_string())),
+    ];
+    logs::write(LogLevel::Info, "started", "started", &fields);
 }
 
 /// Ends on SIGTERM or SIGINT, counting from this call.
-pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

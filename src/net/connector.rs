@@ -69,6 +69,11 @@ impl Connector {
         self.proxy.as_ref().map(Intercept::uri)
     }
 
+    /// For a pairing. A session's state machine keeps that deadline itself.
+    pub async fn connect_within_deadline(&self) -> Result<Stream, NetError> {
+        tokio::time::timeout(crate::protocol::CONNECT_DEADLINE, self.connect()).await.unwrap_or(Err(NetError::Timeout))
+    }
+
     /// The caller sets the deadline.
     pub async fn connect(&self) -> Result<Stream, NetError> {
         let tcp = self.reach().await?;

@@ -1,9 +1,4 @@
-//! What the agent shows of itself: one snapshot, as JSON, as metrics and as readiness; and its logs.
+//! What the agent shows of itself: its view as metrics, and its logs. Nothing here decides anything.
 
-pub mod cards;
-pub mod http;
 pub mod logs;
-mod metrics;
-pub mod sessions;
-pub mod snapshot;
-pub mod systemd;
+pub mod metrics;

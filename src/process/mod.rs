@@ -6,6 +6,7 @@ mod check;
 mod child;
 mod group;
 pub mod launch;
+pub mod lock_holder;
 mod survey;
 
 pub use alarm::Alarm;

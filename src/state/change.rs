@@ -2,9 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::{Device, KnownCard, Owner, Pairing, Released, State};
-use crate::protocol::CodeHash;
-use crate::protocol::Token;
+use super::{Device, KnownCard, Owner, Pairing, Released, State, XidFault};
+use crate::protocol::{CodeHash, Token};
 
 #[derive(Clone, Debug)]
 pub enum Change {
@@ -14,10 +13,12 @@ pub enum Change {
     Abandoned(Pairing),
     /// A token was issued for the code with this hash, or was imported.
     Paired(Device, Option<CodeHash>),
+    /// The server accepted the token, on a host with these cards.
     Welcomed {
         token: Token,
         gpu_uuids: Vec<String>,
     },
+    /// The server doesn't know the token. The codes that the host has now may not replace it.
     Rejected {
         token: Token,
         codes_at_hand: Vec<CodeHash>,
@@ -28,8 +29,10 @@ pub enum Change {
     },
     CardsSeen(Vec<KnownCard>),
     CardForgotten(String),
+    XidSeen(XidFault),
     /// One card, or all.
     Released(Option<String>),
+    /// One card, or all. Naming a card also clears its XID faults.
     Resumed(Option<String>),
     /// The host's token is this hardware's from now on.
     Adopted {
@@ -45,58 +48,51 @@ impl State {
                 self.pending.push(pairing.clone());
             }
             Change::Abandoned(pairing) => self.pending.retain(|pending| pending != pairing),
-            Change::Paired(device, code) => {
-                self.unpair(&device.server, &device.owner);
-                self.devices.push(device.clone());
-                self.spent_codes.extend(code.clone());
-            }
-            Change::Welcomed { token, gpu_uuids } => {
-                for device in self.devices.iter_mut().filter(|device| device.token == *token) {
-                    device.rejected = None;
-                    if !gpu_uuids.is_empty() {
-                        device.gpu_uuids.clone_from(gpu_uuids);
-                    }
-                }
-            }
+            Change::Paired(device, code) => self.pair(device, code.as_ref()),
+            Change::Welcomed { token, gpu_uuids } => self.welcome(token, gpu_uuids),
             Change::Rejected { token, codes_at_hand } => self.reject(token, codes_at_hand),
             Change::Unpaired { server, owner } => self.unpair(server, owner),
-            Change::CardsSeen(cards) => {
-                for card in cards {
-                    // The latest card at an address goes last, where a look-up by address finds it first.
-                    self.cards.retain(|known| known.id != card.id);
-                    self.cards.push(card.clone());
-                }
-            }
-            Change::CardForgotten(id) => {
-                self.cards.retain(|card| card.id != *id);
-                self.released.gpus.remove(id);
-            }
+            Change::CardsSeen(cards) => self.remember_cards(cards),
+            Change::CardForgotten(id) => self.forget_card(id),
+            Change::XidSeen(fault) => self.faults.add(fault),
             Change::Released(None) => self.released.all = true,
-            Change::Released(Some(id)) => self.released.gpus.extend((!self.released.all).then(|| id.clone())),
+            Change::Released(Some(id)) => self.release_card(id),
             Change::Resumed(None) => self.released = Released::default(),
-            Change::Resumed(Some(id)) => {
-                if std::mem::take(&mut self.released.all) {
-                    self.released.gpus.extend(self.cards.iter().map(|card| card.id.clone()));
-                }
-                self.released.gpus.remove(id);
-            }
-            Change::Adopted { server } => {
-                let on_server = self.devices.iter_mut().filter(|device| device.server == *server);
-                on_server.for_each(|device| device.gpu_uuids.clear());
-            }
+            Change::Resumed(Some(id)) => self.resume_card(id),
+            Change::Adopted { server } => self.adopt(server),
         }
         if self.devices.iter().all(|device| device.rejected.is_none()) {
             self.spare_codes.clear();
         }
     }
 
-    /// A second rejection keeps the first one's mark, or it would rule out the code that was brought to mend it.
+    fn pair(&mut self, device: &Device, code: Option<&CodeHash>) {
+        self.unpair(&device.server, &device.owner);
+        self.devices.push(device.clone());
+        if let Some(code) = code {
+            self.spent_codes.insert(code.clone());
+        }
+    }
+
+    fn welcome(&mut self, token: &Token, gpu_uuids: &[String]) {
+        for device in self.devices.iter_mut().filter(|device| device.token == *token) {
+            device.rejected = None;
+            if !gpu_uuids.is_empty() {
+                device.gpu_uuids = gpu_uuids.to_vec();
+            }
+        }
+    }
+
     fn reject(&mut self, token: &Token, codes_at_hand: &[CodeHash]) {
-        let unmarked = |device: &&mut Device| device.token == *token && device.rejected.is_none();
-        let Some(device) = self.devices.iter_mut().find(unmarked) else { return };
+        // A second rejection keeps the first one's mark. A new mark would rule out a code that was added since.
+        let is_unmarked = |device: &&mut Device| device.token == *token && device.rejected.is_none();
+        let Some(device) = self.devices.iter_mut().find(is_unmarked) else { return };
         let listed: HashSet<_> = self.spare_codes.iter().cloned().collect();
-        let unlisted = codes_at_hand.iter().filter(|code| !listed.contains(code) && !self.spent_codes.contains(code));
-        self.spare_codes.extend(unlisted.cloned());
+        for code in codes_at_hand {
+            if !listed.contains(code) && !self.spent_codes.contains(code) {
+                self.spare_codes.push(code.clone());
+            }
+        }
         device.rejected = Some(self.spare_codes.len());
     }
 
@@ -107,5 +103,41 @@ impl State {
 
     fn drop_pending(&mut self, server: &str, owner: &Owner) {
         self.pending.retain(|pairing| pairing.server != server || pairing.owner != *owner);
+    }
+
+    fn remember_cards(&mut self, cards: &[KnownCard]) {
+        for card in cards {
+            // The newest card goes last. Where several have had one address, a look-up by address takes the last.
+            self.cards.retain(|known| known.id != card.id);
+            self.cards.push(card.clone());
+        }
+    }
+
+    fn forget_card(&mut self, id: &str) {
+        self.cards.retain(|card| card.id != id);
+        self.released.gpus.remove(id);
+        self.faults.clear(id);
+    }
+
+    fn release_card(&mut self, id: &str) {
+        if !self.released.all {
+            self.released.gpus.insert(id.to_owned());
+        }
+    }
+
+    fn resume_card(&mut self, id: &str) {
+        // "All but this one" is stored as a list of the others.
+        if self.released.all {
+            self.released.all = false;
+            self.released.gpus.extend(self.cards.iter().map(|card| card.id.clone()));
+        }
+        self.released.gpus.remove(id);
+        self.faults.clear(id);
+    }
+
+    fn adopt(&mut self, server: &str) {
+        for device in self.devices.iter_mut().filter(|device| device.server == server) {
+            device.gpu_uuids.clear();
+        }
     }
 }

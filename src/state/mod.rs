@@ -1,6 +1,9 @@
 //! What the agent stores: its format here and the edits in `change`. `store` puts it on the disk.
 
 mod change;
+mod faults;
+mod merge;
+mod pause;
 
 use std::collections::BTreeSet;
 
@@ -8,6 +11,9 @@ use serde::{Deserialize, Serialize};
 use telemetry_backends::{Form, PciAddress};
 
 pub use self::change::Change;
+pub use self::faults::{Faults, XidFault};
+pub use self::merge::{Merged, Unpairing, merge};
+pub use self::pause::{Pause, PauseChange, Pauses, Scope, Unpause};
 use crate::protocol::Token;
 use crate::protocol::{Code, CodeHash};
 use crate::settings::Mode;
@@ -23,10 +29,13 @@ pub struct State {
     /// Codes that may have reached the server, with no answer stored yet.
     pub pending: Vec<Pairing>,
     pub spent_codes: BTreeSet<CodeHash>,
-    /// The codes at hand at each rejection, oldest first. See [`Device::rejected`].
+    /// The unspent codes that the host had at each rejection, oldest first. See [`Device::rejected`].
     pub spare_codes: Vec<CodeHash>,
     pub cards: Vec<KnownCard>,
     pub released: Released,
+    /// Stored in a file of its own, so that an older agent can still read the tokens.
+    #[serde(skip)]
+    pub faults: Faults,
 }
 
 /// Whose session a token opens.
@@ -73,7 +82,9 @@ impl Device {
 
     /// Whether this token was made for other hardware than the cards with `uuids`.
     pub fn is_foreign(&self, uuids: &[String]) -> bool {
-        !self.gpu_uuids.is_empty() && !uuids.is_empty() && !uuids.iter().any(|uuid| self.gpu_uuids.contains(uuid))
+        let can_compare = !self.gpu_uuids.is_empty() && !uuids.is_empty();
+        let shares_a_card = uuids.iter().any(|uuid| self.gpu_uuids.contains(uuid));
+        can_compare && !shares_a_card
     }
 }
 
@@ -133,6 +144,7 @@ impl Default for State {
             spare_codes: Vec::new(),
             cards: Vec::new(),
             released: Released::default(),
+            faults: Faults::default(),
         }
     }
 }
@@ -161,9 +173,7 @@ impl State {
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        let mut bytes = serde_json::to_vec_pretty(self).expect("the state has only string keys");
-        bytes.push(b'\n');
-        bytes
+        to_json_file(self)
     }
 
     pub fn device(&self, server: &str, owner: &Owner) -> Option<&Device> {
@@ -173,4 +183,10 @@ impl State {
     pub fn pending(&self, server: &str, owner: &Owner) -> Option<&Pairing> {
         self.pending.iter().find(|pairing| pairing.server == server && pairing.owner == *owner)
     }
+}
+
+fn to_json_file(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = serde_json::to_vec_pretty(value).expect("what is stored has only string keys");
+    bytes.push(b'\n');
+    bytes
 }

@@ -1,9 +1,14 @@
-//! The state folder on the disk.
+//! The state folder on the disk. Every call here may block.
 
+mod error;
 mod folder;
+pub mod local_socket;
+pub mod pauses;
 mod run_lock;
+mod state_file;
 #[cfg(test)]
 mod tests;
 
-pub use self::folder::{Folder, Stamp, StateError};
+pub use self::error::StateError;
+pub use self::folder::Folder;
 pub use self::run_lock::{RunLock, RunningAgent};

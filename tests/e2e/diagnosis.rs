@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::support::agent::{Agent, column};
 use crate::support::certificate::{ALWAYS, Certificate};
-use crate::support::rig::{NO_SERVER, NVML, Rig};
+use crate::support::rig::{NO_SERVER, NVML, Rig, card_id};
 use crate::support::sandbox::Sandbox;
 use crate::support::scripted::{CODE, Server};
 use crate::support::{assert_says, wait_until};
@@ -153,5 +153,22 @@ fn released_cards() {
     let sandbox = Sandbox::start();
     let rig = Rig::paired(&sandbox);
     rig.run(&["release"]).exits(0);
-    assert_diagnosed(&rig, "gpus", &["meris-agent resume"]);
+    let agent = rig.start();
+    assert_status_explains(&rig, &agent, &["meris-agent resume"]);
+    let doctor = rig.run(&["doctor"]).exits(0).stdout();
+    assert_eq!(doctor.matches("meris-agent resume").count(), 1, "a release on purpose is one warning:\n{doctor}");
+}
+
+#[test]
+fn three_of_four_cards_down_is_a_failure_with_one_cause() {
+    let sandbox = Sandbox::start();
+    let rig = Rig::paired(&sandbox);
+    rig.cards(&["card"; 4]);
+    let agent = rig.start_until(&["connected"]);
+    wait_until("the cards to be stored", || rig.state()["cards"].as_array().unwrap().len() == 4);
+    agent.stop();
+
+    rig.cards(&["card"]);
+    let doctor = rig.run(&["doctor"]).exits(1).says(&[&card_id(2), &card_id(4)]).stdout();
+    assert_eq!(doctor.matches("failed").count(), 1, "{doctor}");
 }

@@ -11,13 +11,20 @@ use crate::support::sandbox::Sandbox;
 use crate::support::{assert_says, in_repository};
 
 /// Their values depend on the moment of the scrape.
-const UNSTEADY: [&str; 2] = ["meris_status_sent_total", "meris_probe_duration_seconds"];
+const UNSTEADY: [&str; 5] = [
+    "meris_status_sent_total",
+    "meris_probe_duration_seconds",
+    "meris_session_connected_seconds_total",
+    "meris_gpu_time_seconds_total",
+    "meris_gpu_energy_joules_total",
+];
 
 /// A scrape in which every family has a series, and whose names would break a careless encoder.
 fn full_scrape() -> String {
     let sandbox = Sandbox::start();
     let mut rig = Rig::new(&sandbox.url);
-    let card = "card util=90 throttle=0x24 corrected=7 uncorrected=1";
+    let card = "card util=90 throttle=0x24 corrected=7 uncorrected=1 extras=1";
+    rig.set("lend.when_faulty", true);
     rig.set("name", r#"rig "α" \n {x="1"} #"#).cards(&[card]);
     rig.plugin("ex\"tra", json!({"name": "Simulated \"}\\\nmeris_forged 1\u{1b}[2J", "uuid": "GPU-\\\"é"}), "");
     rig.pair(&sandbox);

@@ -145,7 +145,13 @@ fn what_root_stores_is_the_service_users_and_nobody_elses() {
     agent.stop();
     for file in fs::read_dir(rig.path("state")).unwrap().flatten() {
         let metadata = file.metadata().unwrap();
-        assert_eq!((metadata.uid(), metadata.mode() & 0o777), (SERVICE, 0o600), "{file:?}");
+        // The service's group may pause and ask for the status, and nothing else.
+        let mode = match file.file_name().to_str().unwrap() {
+            "pauses" => 0o770,
+            "agent.sock" => 0o660,
+            _ => 0o600,
+        };
+        assert_eq!((metadata.uid(), metadata.mode() & 0o777), (SERVICE, mode), "{file:?}");
     }
 }
 

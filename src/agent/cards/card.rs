@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use telemetry_backends::{Card, Reading};
 
-use super::{BusyRule, History, PassedOver};
+use super::{History, PassedOver};
 use crate::state::KnownCard;
 
 /// Bounds what a plugin that invents XIDs can make us keep.
@@ -43,7 +43,7 @@ impl CardState {
     }
 
     /// Says whether more than the figures changed.
-    pub fn record(&mut self, now: Duration, mut reading: Reading, rule: &BusyRule) -> bool {
+    pub fn record(&mut self, now: Duration, mut reading: Reading) -> bool {
         reading.drop_impossible(self.card.memory_total_bytes);
         for xid in std::mem::take(&mut reading.xids) {
             if self.xids.len() < MAX_XID_KINDS || self.xids.contains_key(&xid) {
@@ -55,7 +55,7 @@ impl CardState {
         if !reading.asleep {
             self.load_unsupported = reading.load_unsupported;
         }
-        self.history.record(now, reading, rule);
+        self.history.record(now, reading);
         before != (true, self.asleep, self.load_unsupported)
     }
 

@@ -10,7 +10,7 @@ use super::card::CardState;
 use super::identity::{Seen, identify};
 use super::source::{Listing, Source, vetted};
 use super::{choice, duty};
-use crate::agent::cards::{BusyRule, History};
+use crate::agent::cards::History;
 use crate::settings::{Config, Mode};
 use crate::state::{KnownCard, Released, State};
 use crate::text::printable;
@@ -110,17 +110,12 @@ impl Inventory {
     pub fn answered(
         &mut self,
         now: Duration,
-        config: &Config,
+        _config: &Config,
         backend: usize,
         key: &str,
         op: Op,
         answer: Answer,
     ) -> Option<String> {
-        let rule = BusyRule {
-            util_percent: config.busy.util_percent,
-            window: config.busy.window,
-            leave_after: config.busy.leave_after,
-        };
         let mut read = None;
         let sighting = self.sources[backend].sightings.get_mut(key)?;
         let tracked = sighting.id.as_ref().and_then(|id| self.cards.get_mut(id)).filter(|tracked| !tracked.released);
@@ -141,7 +136,7 @@ impl Inventory {
                 trouble = sighting.trouble.clone().filter(|(failed, _)| *failed == Op::Read);
             }
             (Answer::Read(reading), Some(tracked)) => {
-                self.unsettled |= tracked.record(now, reading, &rule);
+                self.unsettled |= tracked.record(now, reading);
                 read = sighting.id.clone();
             }
             _ => {}

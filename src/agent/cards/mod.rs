@@ -7,12 +7,10 @@ pub mod history;
 mod identity;
 pub mod inventory;
 pub mod source;
-pub mod summary;
 
 pub use card::CardState;
 pub use choice::PassedOver;
 pub use duty::Interest;
-pub use history::{BusyRule, History, Verdict};
+pub use history::History;
 pub use inventory::Inventory;
 pub use source::Source;
-pub use summary::{hello_gpu, status};

@@ -36,8 +36,7 @@ struct Candidate {
 pub struct Pool {
     /// This host's own in their order, then the unnamed ones shuffled, so that hosts seldom race for one.
     candidates: Vec<Candidate>,
-    /// Refused, or given up.
-    dead: HashSet<Code>,
+    refused: HashSet<Code>,
     not_before: Duration,
     backoff: Backoff,
     random: fastrand::Rng,
@@ -45,19 +44,25 @@ pub struct Pool {
 
 impl Pool {
     pub fn new(seed: u64) -> Self {
-        let (backoff, random) = (Backoff::new(seed), fastrand::Rng::with_seed(seed));
-        Self { candidates: Vec::new(), dead: HashSet::new(), not_before: Duration::ZERO, backoff, random }
+        Self {
+            candidates: Vec::new(),
+            refused: HashSet::new(),
+            not_before: Duration::ZERO,
+            backoff: Backoff::new(seed),
+            random: fastrand::Rng::with_seed(seed),
+        }
     }
 
     /// Replaces the codes at hand. One that was there before keeps its age.
     pub fn stock(&mut self, now: Duration, own: Vec<Code>, mut unnamed: Vec<Code>) {
-        let seen: HashMap<_, _> =
-            self.candidates.drain(..).map(|candidate| (candidate.code, candidate.expires)).collect();
+        let earlier: HashMap<_, _> = self.candidates.drain(..).map(|old| (old.code, old.expires)).collect();
         self.random.shuffle(&mut unnamed);
-        let codes = own.into_iter().map(|code| (code, true)).chain(unnamed.into_iter().map(|code| (code, false)));
-        let candidate =
-            |(code, own)| Candidate { expires: seen.get(&code).copied().unwrap_or(now + CODE_LIFE), code, own };
-        self.candidates = codes.map(candidate).collect();
+        for (codes, own) in [(own, true), (unnamed, false)] {
+            for code in codes {
+                let expires = earlier.get(&code).copied().unwrap_or(now + CODE_LIFE);
+                self.candidates.push(Candidate { code, own, expires });
+            }
+        }
     }
 
     pub fn own_hashes(&self) -> Vec<CodeHash> {
@@ -65,11 +70,11 @@ impl Pool {
     }
 
     /// No code goes before this.
-    pub fn pause_end(&self) -> Duration {
+    pub fn not_before(&self) -> Duration {
         self.not_before
     }
 
-    /// A code whose answer was lost comes before any other, since it may be spent and must not be so in silence.
+    /// A code whose answer was lost comes first: it may have been spent, and trying it again is how we find out.
     pub fn next(&self, now: Duration, server: &str, needs: &[Need], state: &State) -> Option<Pairing> {
         if let Some(pending) = state.pending.iter().find(|pending| pending.server == server) {
             return Some(pending.clone());
@@ -79,11 +84,20 @@ impl Pool {
             Accepts::AnyCode => HashSet::new(),
             Accepts::OwnCodeAfter(spares) => state.spare_codes.iter().take(spares).collect(),
         };
-        let unused = |hash: CodeHash| !state.spent_codes.contains(&hash) && !ruled_out.contains(&hash);
-        let allowed = self.candidates.iter().take_while(|candidate| candidate.own || need.accepts == Accepts::AnyCode);
-        let mut live = allowed.filter(|candidate| now <= candidate.expires && !self.dead.contains(&candidate.code));
-        let code = live.find(|candidate| unused(candidate.code.hash()))?.code.clone();
-        Some(Pairing { server: server.to_owned(), owner: need.owner.clone(), name: need.name.clone(), code })
+        for candidate in &self.candidates {
+            if !candidate.own && need.accepts != Accepts::AnyCode {
+                break;
+            }
+            if now > candidate.expires || self.refused.contains(&candidate.code) {
+                continue;
+            }
+            let hash = candidate.code.hash();
+            if !state.spent_codes.contains(&hash) && !ruled_out.contains(&hash) {
+                let Need { owner, name, .. } = need.clone();
+                return Some(Pairing { server: server.to_owned(), owner, name, code: candidate.code.clone() });
+            }
+        }
+        None
     }
 
     pub fn has_expired(&self, now: Duration, code: &Code) -> bool {
@@ -95,7 +109,7 @@ impl Pool {
             Outcome::Paired { .. } => self.backoff.reset(),
             Outcome::Refused(_) => {
                 self.backoff.reset();
-                self.dead.insert(code.clone());
+                self.refused.insert(code.clone());
                 self.not_before = now + PAUSE_AFTER_REFUSAL;
             }
             Outcome::Failed { retry_after, .. } => {
@@ -133,7 +147,7 @@ mod tests {
         assert_eq!(next(&pool, 0.0, Accepts::AnyCode, &state), Some(code(1)));
 
         pool.learn(at(0.0), &code(1), &Outcome::Refused(String::new()));
-        assert_eq!(pool.pause_end(), at(1.0));
+        assert_eq!(pool.not_before(), at(1.0));
         assert_eq!(next(&pool, 1.0, Accepts::AnyCode, &state), Some(code(2)));
 
         state.spent_codes.insert(code(2).hash());
@@ -189,6 +203,6 @@ mod tests {
             &code(1),
             &Outcome::Failed { cause: String::new(), retry_after: Some(at(6.0)), may_be_spent: false },
         );
-        assert_eq!(pool.pause_end(), at(6.0));
+        assert_eq!(pool.not_before(), at(6.0));
     }
 }

@@ -4,7 +4,6 @@ use telemetry_backends::{Form, Reading};
 
 use super::fake_backends::Fault;
 use super::harness::Harness;
-use crate::agent::cards::Verdict;
 use crate::settings::{Mode, Selector};
 use crate::state::Change;
 use crate::testing::{at, card, reading};
@@ -52,7 +51,7 @@ fn a_card_that_is_lost_hangs_or_crashes_is_blamed_alone_and_returns_by_itself() 
         bench.script("nvml", 1).fault = Some(fault);
         run_keeping(&mut bench, 5, 2..=4);
         let bad = &bench.inventory.cards["GPU-1"];
-        assert!(bad.is_lendable() && bad.history.verdict(bench.now) == Verdict::LoadUnknown);
+        assert!(bad.is_lendable() && bad.history.compute_percent(bench.now).is_none());
         assert!(bad.problem.as_ref().unwrap().contains(words), "{:?}", bad.problem);
 
         run_keeping(&mut bench, 120, 2..=4);
@@ -168,7 +167,7 @@ fn a_sleeping_card_is_described_once_and_never_again() {
     }
     bench.run(120.0);
     assert_eq!((bench.script("rocm-smi", 1).described, bench.script("sysfs", 1).described), (1, 1));
-    assert_eq!(bench.inventory.cards["GPU-1"].history.verdict(bench.now), Verdict::Idle);
+    assert_eq!(bench.inventory.cards["GPU-1"].history.compute_percent(bench.now), Some(0.0));
 }
 
 #[test]
@@ -250,7 +249,7 @@ fn xids_add_up_and_impossible_values_are_unknown() {
     bench.script("nvml", 1).reading.xids = vec![79];
     bench.run(2.5);
     let tracked = &bench.inventory.cards["GPU-1"];
-    assert_eq!((tracked.xids[&79], tracked.history.verdict(bench.now)), (3, Verdict::LoadUnknown));
+    assert_eq!((tracked.xids[&79], tracked.history.compute_percent(bench.now)), (3, None));
 }
 
 #[test]

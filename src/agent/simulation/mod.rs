@@ -1,5 +1,8 @@
-//! Drives the real session machines, plan and sampler through seeded chaos, while a model server checks the rules.
+//! Drives the real `Agent` through seeded chaos on a made-up clock, while a referee checks the rules.
 
+mod disk;
+mod disturb;
+mod owner;
 mod referee;
 mod world;
 
@@ -8,11 +11,12 @@ use self::world::{Plant, World};
 use crate::settings::Mode;
 
 const SEEDS: u64 = 60;
-const FAULTS_PER_SEED: u32 = 2000;
+const DISTURBANCES_PER_SEED: u32 = 2000;
 
 fn simulate(seed: u64, plant: Option<Plant>) -> Result<World, Broken> {
-    let mut world = World::new(seed, if seed.is_multiple_of(3) { Mode::PerHost } else { Mode::PerCard }, plant);
-    for _ in 0..FAULTS_PER_SEED {
+    let mode = if seed.is_multiple_of(3) { Mode::PerHost } else { Mode::PerCard };
+    let mut world = World::new(seed, mode, plant);
+    for _ in 0..DISTURBANCES_PER_SEED {
         world.disturb()?;
     }
     world.recover()?;
@@ -21,27 +25,34 @@ fn simulate(seed: u64, plant: Option<Plant>) -> Result<World, Broken> {
 
 #[test]
 fn every_rule_holds_through_120_000_random_events() {
-    let (mut welcomes, mut fatal_closes, mut backoffs) = (0, 0, 0);
+    let mut seen = std::collections::BTreeMap::<&str, usize>::new();
     for seed in 0..SEEDS {
-        let referee = simulate(seed, None).unwrap_or_else(|broken| panic!("seed {seed}: {broken:?}")).referee;
-        (welcomes, fatal_closes, backoffs) =
-            (welcomes + referee.welcomes, fatal_closes + referee.dead.len(), backoffs + referee.backoffs);
+        let world = simulate(seed, None).unwrap_or_else(|broken| panic!("seed {seed}: {broken:?}"));
+        for (what, count) in world.referee.seen {
+            *seen.entry(what).or_default() += count;
+        }
     }
-    assert!(
-        welcomes > 3000 && fatal_closes > 500 && backoffs > 5000,
-        "too tame: {welcomes}, {fatal_closes}, {backoffs}"
-    );
+    // The rules would also hold in a run in which nothing happened.
+    let at_least = [("welcome", 3000), ("fatal close", 500), ("backoff", 5000), ("code", 300), ("restored token", 100)];
+    let withdrawals = ["paused", "schedule", "heat", "battery", "check", "fault", "kubernetes"].map(|why| (why, 20));
+    for (what, count) in at_least.into_iter().chain(withdrawals) {
+        assert!(seen.get(what).is_some_and(|seen| *seen > count), "too few of {what:?}: {seen:?}");
+    }
 }
 
 #[test]
 fn each_planted_fault_is_caught_by_the_rule_that_it_breaks() {
     let plants = [
-        (Plant::StatusOnOpening, Broken::HelloNotFirst),
-        (Plant::StatusOnHello, Broken::StatusBeforeWelcome),
-        (Plant::PlanForgetsOpenConnections, Broken::TokenInTwoConnections),
-        (Plant::FatalCloseTakenAsOrdinary, Broken::FatalCloseRetried),
-        (Plant::TicksComeEarly, Broken::BackoffOutOfBounds),
-        (Plant::FailedConnectNeverRetried, Broken::NoRecovery),
+        (Plant::HelloIsDropped, Broken::HelloNotFirst),
+        (Plant::OpeningIsTakenForAWelcome, Broken::StatusBeforeWelcome),
+        (Plant::CloseIsConfirmedEarly, Broken::TokenInTwoConnections),
+        (Plant::FatalCloseIsTakenAsOrdinary, Broken::FatalCloseRetried),
+        (Plant::ClockRunsFast, Broken::BackoffOutOfBounds),
+        (Plant::FailedPairingIsNeverReported, Broken::NoRecovery),
+        (Plant::PausesAreNotReadAtStart, Broken::HelloNamesWithheldCard),
+        (Plant::CloseIsSlow, Broken::WithheldCardStaysOffered),
+        (Plant::PairingIsNotRecorded, Broken::CodeSentBeforeStored),
+        (Plant::MissingFileIsReadAsEmpty, Broken::TokenLost),
     ];
     for (plant, expected) in plants {
         assert_eq!((0..SEEDS).find_map(|seed| simulate(seed, Some(plant)).err()), Some(expected), "{plant:?}");

@@ -1,11 +1,20 @@
-//! The rules, checked only on what a server could see.
+//! The rules, checked on what a server could see.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::protocol::Token;
-use crate::state::Owner;
+use serde_json::Value;
+
+use crate::agent::command::SessionId;
 use crate::testing::at;
+
+pub const CARDS: u8 = 3;
+const SMALLEST_CARD_MIB: u64 = 8 << 10;
+
+/// Each card is twice as large as the one before, so a `hello`'s size tells which cards it names.
+pub fn card_bytes(bus: u8) -> u64 {
+    (SMALLEST_CARD_MIB << 20) << (bus - 1)
+}
 
 #[derive(Debug, PartialEq)]
 pub enum Broken {
@@ -14,77 +23,118 @@ pub enum Broken {
     TokenInTwoConnections,
     BackoffOutOfBounds,
     FatalCloseRetried,
+    HelloNamesWithheldCard,
+    WithheldCardStaysOffered,
+    CodeSentBeforeStored,
+    TokenLost,
     NoRecovery,
 }
 
-pub type Verdict = Result<(), Broken>;
+pub type Ruling = Result<(), Broken>;
 
-pub fn require(condition: bool, rule: Broken) -> Verdict {
+pub fn require(condition: bool, rule: Broken) -> Ruling {
     if condition { Ok(()) } else { Err(rule) }
 }
 
 #[derive(Default)]
 pub struct Connection {
-    pub token: Option<Token>,
-    pub welcomed: bool,
+    token: Option<String>,
+    pub cards: Vec<u8>,
+    welcomed: bool,
     pub last_status: Option<Duration>,
+    /// When it was first seen to offer a card that is withheld.
+    offending_since: Option<Duration>,
 }
 
 #[derive(Default)]
 pub struct Referee {
-    pub connections: BTreeMap<Owner, Connection>,
+    pub connections: BTreeMap<SessionId, Connection>,
     /// Tokens that were closed with 4001 to 4003.
-    pub dead: BTreeSet<Token>,
-    /// When each session's last try ended, while it has had the same token since.
-    waiting_since: BTreeMap<Owner, Duration>,
-    pub welcomes: usize,
-    pub backoffs: usize,
+    dead: BTreeSet<String>,
+    last_dialled: BTreeMap<SessionId, Duration>,
+    /// When each session's last try failed, while it has been backing off since.
+    pub failed_at: BTreeMap<SessionId, Duration>,
+    /// How often each kind of thing has happened.
+    pub seen: BTreeMap<&'static str, usize>,
 }
 
 impl Referee {
-    pub fn dialled(&mut self, now: Duration, owner: &Owner) -> Verdict {
-        let Some(since) = self.waiting_since.remove(owner) else { return Ok(()) };
-        self.backoffs += 1;
-        require((at(1.0)..=at(30.0)).contains(&(now - since)), Broken::BackoffOutOfBounds)
+    pub fn count(&mut self, what: &'static str) {
+        *self.seen.entry(what).or_default() += 1;
     }
 
-    pub fn try_ended(&mut self, now: Duration, owner: &Owner) {
-        self.waiting_since.insert(owner.clone(), now);
+    /// A new run tries each stopped token once more.
+    pub fn agent_restarted(&mut self) {
+        *self = Self { seen: std::mem::take(&mut self.seen), ..Self::default() };
     }
 
-    pub fn token_changed(&mut self, owner: &Owner) {
-        self.waiting_since.remove(owner);
+    pub fn dialled(&mut self, now: Duration, id: SessionId) -> Ruling {
+        let earlier = self.last_dialled.insert(id, now);
+        require(earlier.is_none_or(|time| now >= time + at(1.0)), Broken::BackoffOutOfBounds)?;
+        let Some(failed_at) = self.failed_at.remove(&id) else { return Ok(()) };
+        self.count("backoff");
+        require((at(1.0)..=at(30.0)).contains(&(now - failed_at)), Broken::BackoffOutOfBounds)
     }
 
-    pub fn hello(&mut self, owner: &Owner, token: &Token) -> Verdict {
-        require(!self.dead.contains(token), Broken::FatalCloseRetried)?;
-        require(
-            self.connections.values().all(|other| other.token.as_ref() != Some(token)),
-            Broken::TokenInTwoConnections,
-        )?;
-        require(self.connection(owner).token.replace(token.clone()).is_none(), Broken::HelloNotFirst)
+    pub fn welcome(&mut self, id: SessionId) {
+        if let Some(connection) = self.connections.get_mut(&id).filter(|connection| !connection.welcomed) {
+            connection.welcomed = true;
+            self.count("welcome");
+        }
     }
 
-    pub fn welcome(&mut self, owner: &Owner) {
-        self.welcomes += usize::from(!std::mem::replace(&mut self.connection(owner).welcomed, true));
+    pub fn stop_token_of(&mut self, id: SessionId) {
+        if let Some(token) = self.connections.get(&id).and_then(|connection| connection.token.clone()) {
+            self.dead.insert(token);
+            self.count("fatal close");
+        }
     }
 
-    pub fn message(&mut self, owner: &Owner) -> Verdict {
-        require(self.connection(owner).token.is_some(), Broken::HelloNotFirst)
+    pub fn received(&mut self, now: Duration, id: SessionId, text: &str, withheld: &BTreeMap<u8, &str>) -> Ruling {
+        let message: Value = serde_json::from_str(text).unwrap();
+        if message["type"] == "hello" {
+            return self.hello(id, &message, withheld);
+        }
+        let connection = self.connections.get_mut(&id).unwrap();
+        require(connection.token.is_some(), Broken::HelloNotFirst)?;
+        if message["type"] == "status" {
+            require(connection.welcomed, Broken::StatusBeforeWelcome)?;
+            connection.last_status = Some(now);
+        }
+        Ok(())
     }
 
-    pub fn status(&mut self, now: Duration, owner: &Owner) -> Verdict {
-        self.message(owner)?;
-        self.connection(owner).last_status = Some(now);
-        require(self.connection(owner).welcomed, Broken::StatusBeforeWelcome)
+    fn hello(&mut self, id: SessionId, hello: &Value, withheld: &BTreeMap<u8, &str>) -> Ruling {
+        let token = hello["token"].as_str().unwrap().to_owned();
+        let size = hello["gpu"]["vramMb"].as_u64().unwrap() << 20;
+        let cards: Vec<_> = (1..=CARDS).filter(|bus| size & card_bytes(*bus) != 0).collect();
+        let is_in_use = self.connections.values().any(|other| other.token.as_ref() == Some(&token));
+        require(!self.dead.contains(&token), Broken::FatalCloseRetried)?;
+        require(!is_in_use, Broken::TokenInTwoConnections)?;
+        require(cards.iter().all(|bus| !withheld.contains_key(bus)), Broken::HelloNamesWithheldCard)?;
+
+        let connection = self.connections.get_mut(&id).unwrap();
+        require(connection.token.is_none(), Broken::HelloNotFirst)?;
+        connection.token = Some(token);
+        connection.cards = cards;
+        Ok(())
     }
 
-    pub fn condemn(&mut self, owner: &Owner) {
-        let token = self.connection(owner).token.clone();
-        self.dead.extend(token);
-    }
-
-    fn connection(&mut self, owner: &Owner) -> &mut Connection {
-        self.connections.get_mut(owner).expect("nothing is sent without a connection")
+    /// `withheld` gives each card that must not be offered, and why.
+    pub fn check_offers(&mut self, now: Duration, withheld: &BTreeMap<u8, &'static str>) -> Ruling {
+        for connection in self.connections.values_mut() {
+            let Some(why) = connection.cards.iter().find_map(|bus| withheld.get(bus)) else {
+                connection.offending_since = None;
+                continue;
+            };
+            match connection.offending_since {
+                Some(since) => require(now <= since + at(2.0), Broken::WithheldCardStaysOffered)?,
+                None => {
+                    connection.offending_since = Some(now);
+                    *self.seen.entry(why).or_default() += 1;
+                }
+            }
+        }
+        Ok(())
     }
 }

@@ -1,308 +1,431 @@
-//! The agent's pure parts, wired as the link and the reconciler wire them, in a world that misbehaves.
+//! Stands in for every driver: it carries out the real agent's commands, and gives it the events that follow.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::referee::{Broken, Connection, Referee, Verdict, require};
-use crate::agent::probing::fake_backends::Fault;
-use crate::agent::probing::harness::Harness;
-use crate::agent::sessions::plan::{Planner, Slot, TokenUse, Want};
-use crate::protocol::Token;
-use crate::protocol::close::{ABNORMAL, Fatal, TOO_BIG};
-use crate::protocol::messages::ServerMessage;
-use crate::protocol::session::{Action, Ending, Event, Offer, Phase, Session};
-use crate::settings::Mode;
-use crate::state::{Change, Owner};
-use crate::testing::{SERVER, at, card, device};
+use jiff::Timestamp;
 
-const CARDS: u8 = 3;
-const WELCOME: &str = r#"{"type":"welcome"}"#;
-const MESSAGES: &[&str] = &[
-    WELCOME,
-    r#"{"type":"job","id":1}"#,
-    r#"{"type":"cancel","id":1}"#,
-    r#"{"type":"config","config":{"paused":true}}"#,
-    r#"{"type":"error","code":"later"}"#,
-    r#"{"type":"future"}"#,
-    "\u{0}rubbish",
-];
+use super::disk::Disk;
+use super::owner::{self, Wishes};
+use super::referee::{Broken, CARDS, Connection, Referee, Ruling, card_bytes, require};
+use crate::agent::command::{Command, PairingCommand, SessionId};
+use crate::agent::event::{CodeSheet, ConnectionEvent, Event, Now, PairingEvent};
+use crate::agent::probing::ProbeEvent;
+use crate::agent::probing::fake_backends::FakeBackends;
+use crate::agent::sessions::SessionState;
+use crate::agent::{Agent, Facts};
+use crate::protocol::close::{self, Fatal};
+use crate::protocol::messages::{Host, ServerMessage};
+use crate::protocol::pairing_reply::Outcome;
+use crate::protocol::{Code, Token};
+use crate::settings::{Config, Mode, OnFatal};
+use crate::state::{Change, Merged, Pairing, Pauses, State};
+use crate::testing::{at, card, test_config};
 
-/// A mistake made on purpose, to show that the rules would catch it.
+pub const BACKEND: &str = "nvml";
+pub const WELCOME: &str = r#"{"type":"welcome"}"#;
+const KUBELET_INTERVAL: Duration = Duration::from_secs(5);
+
+/// A mistake made on purpose between the agent and its drivers, to show that the rules would catch it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Plant {
-    StatusOnOpening,
-    StatusOnHello,
-    PlanForgetsOpenConnections,
-    FatalCloseTakenAsOrdinary,
-    TicksComeEarly,
-    FailedConnectNeverRetried,
+    HelloIsDropped,
+    OpeningIsTakenForAWelcome,
+    CloseIsConfirmedEarly,
+    FatalCloseIsTakenAsOrdinary,
+    ClockRunsFast,
+    FailedPairingIsNeverReported,
+    PausesAreNotReadAtStart,
+    CloseIsSlow,
+    PairingIsNotRecorded,
+    MissingFileIsReadAsEmpty,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Wire {
-    Down,
+pub enum Socket {
     Opening,
     Open,
-    /// The driver waits for the server's close frame, and hears nothing else meanwhile.
+    /// It waits for the server's close frame until then.
     Closing {
         until: Duration,
     },
 }
 
-struct Link {
-    session: Session,
-    wire: Wire,
-    assigned: Option<Offer>,
-    inbox: Vec<Event>,
-    held: Option<Token>,
-    stuck: bool,
+/// What a driver will do after a while.
+enum Later {
+    Tell(Event),
+    Sync {
+        in_memory: Box<State>,
+        unsaved: Vec<Change>,
+    },
+    Record(Pairing),
+    AnswerCode,
+    FinishCheck,
+    AskKubelet,
+    /// The server notices that this connection has gone.
+    Forget(SessionId),
 }
 
 pub struct World {
+    pub now: Duration,
+    /// The wall clock at time zero. It changes when that clock is set.
+    pub epoch: Timestamp,
+    pub random: fastrand::Rng,
     pub referee: Referee,
-    bench: Harness,
-    planner: Planner,
-    slots: Vec<Slot>,
-    links: BTreeMap<Owner, Link>,
-    stopped: HashMap<Token, Fatal>,
-    random: fastrand::Rng,
+    pub wishes: Wishes,
+    pub backends: FakeBackends,
+    pub disk: Disk,
+    pub sockets: BTreeMap<SessionId, Socket>,
+    pub config: Config,
+    /// From now on the server and the owner's check always say yes.
+    pub is_calm: bool,
+    agent: Agent,
+    agent_started: Duration,
+    /// By time, and then in the order added.
+    later: BTreeMap<(Duration, u64), Later>,
+    next_number: u64,
+    /// The disk does one job after the other.
+    disk_free_at: Duration,
+    recorded: Option<Pairing>,
     plant: Option<Plant>,
 }
 
-fn needs_a_token(slot: &Slot) -> bool {
-    matches!(slot.want, Want::Wait(state, _) if state.needs_an_operator())
+fn facts() -> Facts {
+    let host = Host { os: "linux".into(), timezone: "UTC".into() };
+    Facts { host, memory_bytes: 1 << 40, boot_id: "boot".into(), pid: 1 }
 }
 
 impl World {
     pub fn new(seed: u64, mode: Mode, plant: Option<Plant>) -> Self {
-        let mut bench = Harness::with(&["nvml"], |policy| policy.mode = mode);
-        (1..=CARDS).for_each(|bus| bench.plug("nvml", card(bus)));
-        let planner = Planner { server: SERVER.into(), mode, name: "rig".into() };
-        let (links, stopped, random) = (BTreeMap::new(), HashMap::new(), fastrand::Rng::with_seed(seed));
-        Self { referee: Referee::default(), bench, planner, slots: Vec::new(), links, stopped, random, plant }
-    }
-
-    /// One random event.
-    pub fn disturb(&mut self) -> Verdict {
-        let bus = self.random.u8(1..=CARDS);
-        let (id, owner, span) = (format!("GPU-{bus}"), self.owner(bus), at(60.0 * self.random.f64()));
-        match self.random.u8(..200) {
-            0 => self.wait(span)?,
-            1 => self.bench.unplug("nvml", bus),
-            2..8 => self.bench.plug("nvml", card(bus)),
-            8 => {
-                self.bench.plug("nvml", card(bus));
-                self.bench.script("nvml", bus).fault = self.random.choice([Fault::Lost, Fault::Hang, Fault::Crash]);
-            }
-            9 if self.random.bool() => self.bench.store(Change::Released(self.random.bool().then_some(id))),
-            9 => self.links.values_mut().for_each(|link| link.inbox.push(Event::Resumed)),
-            10..14 => self.bench.store(Change::Resumed(None)),
-            14 => self.bench.store(Change::Unpaired { server: SERVER.into(), owner }),
-            15 => self.pair(owner),
-            // A token is copied or moved to another card, as by hand.
-            16..19 => {
-                if let Some(mut device) = self.random.choice(&self.bench.state.devices).cloned() {
-                    let from = std::mem::replace(&mut device.owner, owner);
-                    if self.random.bool() {
-                        self.bench.store(Change::Unpaired { server: SERVER.into(), owner: from });
-                    }
-                    self.bench.store(Change::Paired(device, None));
-                }
-            }
-            19..50 => self.wait(span / 30)?,
-            _ => self.network(&owner)?,
+        let mut config = test_config();
+        config.mode = mode;
+        config.on_fatal = OnFatal::Hold;
+        config.telemetry.backends = vec![BACKEND.into()];
+        config.kubernetes.socket = Some("simulated".into());
+        config.lend.max_temperature = Some(owner::MAX_TEMPERATURE);
+        config.lend.check = vec!["simulated".into()];
+        config.lend.check_every = at(5.0);
+        config.lend.return_after = at(2.0);
+        let mut world = Self {
+            now: Duration::ZERO,
+            epoch: "2027-01-04T12:30:00.4Z".parse().unwrap(),
+            random: fastrand::Rng::with_seed(seed),
+            referee: Referee::default(),
+            wishes: Wishes::default(),
+            backends: FakeBackends::new(&[BACKEND]),
+            disk: Disk::default(),
+            sockets: BTreeMap::new(),
+            is_calm: false,
+            agent: Agent::new(config.clone(), facts(), State::default(), Pauses::default(), seed),
+            config,
+            agent_started: Duration::ZERO,
+            later: BTreeMap::new(),
+            next_number: 0,
+            disk_free_at: Duration::ZERO,
+            recorded: None,
+            plant,
+        };
+        for bus in 1..=CARDS {
+            world.plug(bus);
         }
-        self.reconcile()
+        world.restart();
+        world
     }
 
-    /// The faults stop, and an operator pairs what needs it. Every session must then send statuses.
-    pub fn recover(&mut self) -> Verdict {
-        (1..=CARDS).for_each(|bus| self.bench.plug("nvml", card(bus)));
-        self.bench.store(Change::Resumed(None));
-        for _ in 0..150 {
-            for slot in self.slots.clone() {
-                match self.links[&slot.owner].wire {
-                    _ if needs_a_token(&slot) => self.pair(slot.owner),
-                    Wire::Opening => self.open(&slot.owner)?,
-                    Wire::Open => self.deliver(&slot.owner, WELCOME)?,
-                    _ => {}
-                }
-            }
-            self.wait(at(1.0))?;
+    pub fn plug(&mut self, bus: u8) {
+        let mut card = card(bus);
+        card.memory_total_bytes = Some(card_bytes(bus));
+        self.backends.plug(BACKEND, card);
+        self.heal(bus);
+    }
+
+    pub fn heal(&mut self, bus: u8) {
+        let script = self.backends.script(BACKEND, bus);
+        script.fault = None;
+        script.reading.power_watts = Some(bus.into());
+        script.reading.temperature_celsius = Some(50.0);
+        script.reading.needs_reset = Some(String::new());
+        script.reading.xids.clear();
+    }
+
+    /// As after a crash: whatever was under way is gone, and a new agent reads the disk.
+    pub fn restart(&mut self) {
+        let state = self.disk.load();
+        self.wishes.had_xid.retain(|bus| state.faults.xids.iter().any(|fault| fault.gpu == format!("GPU-{bus}")));
+        let pauses = if self.has(Plant::PausesAreNotReadAtStart) { Pauses::default() } else { self.wishes.pauses() };
+        self.agent = Agent::new(self.config.clone(), facts(), state, pauses, self.random.u64(..));
+        self.agent_started = self.now;
+        self.backends.kill_all();
+        self.sockets.clear();
+        self.later.clear();
+        self.disk.agent_holds_pairing_lock = false;
+        self.referee.agent_restarted();
+        self.tell_after(0.0, Event::PowerRead { on_battery: self.wishes.on_battery });
+        self.after(at(0.7), Later::AskKubelet);
+    }
+
+    pub fn wall(&self) -> Timestamp {
+        self.epoch + self.now
+    }
+
+    fn has(&self, plant: Plant) -> bool {
+        self.plant == Some(plant)
+    }
+
+    fn clock_speed(&self) -> u32 {
+        if self.has(Plant::ClockRunsFast) { 2 } else { 1 }
+    }
+
+    fn agents_now(&self) -> Now {
+        Now { uptime: (self.now - self.agent_started) * self.clock_speed(), wall: self.wall() }
+    }
+
+    pub fn view(&self) -> crate::agent::view::View {
+        self.agent.view(self.agents_now())
+    }
+
+    /// Whether the agent has seen all that commands have written.
+    pub fn agent_has_read_the_disk(&self) -> bool {
+        let is_news = |later: &Later| matches!(later, Later::Tell(Event::StateFileChanged));
+        self.agent.storage.is_current() && !self.later.values().any(is_news)
+    }
+
+    pub fn tell(&mut self, event: Event) -> Ruling {
+        for command in self.agent.handle(self.agents_now(), event) {
+            self.execute(command)?;
         }
-        let is_lending =
-            |owner| self.referee.connections.get(&owner)?.last_status.filter(|time| self.bench.now - *time <= at(5.0));
-        let offered: usize =
-            self.links.values().filter_map(|link| link.session.offer()).map(|offer| offer.gpu.count).sum();
-        require(
-            offered == usize::from(CARDS) && (1..=CARDS).all(|bus| is_lending(self.owner(bus)).is_some()),
-            Broken::NoRecovery,
-        )
+        // A session that has been given another token, or no card, owes no backoff.
+        let sessions = &self.agent.sessions;
+        self.referee.failed_at.retain(|id, _| sessions.state_of(*id) == Some(SessionState::Backoff));
+        self.referee.check_offers(self.now, &self.wishes.withheld(self.wall()))
     }
 
-    fn owner(&self, bus: u8) -> Owner {
-        if self.planner.mode == Mode::PerHost { Owner::Host } else { Owner::Gpu(format!("GPU-{bus}")) }
+    pub fn tell_after(&mut self, seconds: f64, event: Event) {
+        self.after(at(seconds), Later::Tell(event));
     }
 
-    fn pair(&mut self, owner: Owner) {
-        self.bench.store(Change::Paired(device(owner, &self.random.u64(..).to_string()), None));
+    fn after(&mut self, delay: Duration, later: Later) {
+        self.next_number += 1;
+        self.later.insert((self.now + delay, self.next_number), later);
     }
 
-    fn network(&mut self, owner: &Owner) -> Verdict {
-        let code = self.random.choice((1000..=1015).chain(3999..=4004).collect::<Vec<u16>>()).unwrap();
-        match (self.links.get(owner).map(|link| link.wire), self.random.u8(..100)) {
-            (Some(Wire::Opening), ..70) => self.open(owner),
-            (Some(Wire::Opening), _) => {
-                let link = self.links.get_mut(owner).unwrap();
-                (link.wire, link.held) = (Wire::Down, None);
-                link.stuck = self.plant == Some(Plant::FailedConnectNeverRetried);
-                self.feed(owner, Event::ConnectFailed)
-            }
-            (Some(Wire::Open), ..35) => self.deliver(owner, WELCOME),
-            (Some(Wire::Open), 35..75) => {
-                let text = self.random.choice(MESSAGES).unwrap();
-                self.deliver(owner, text)
-            }
-            (Some(Wire::Open), 75..85) => self.feed(owner, Event::Heard),
-            (Some(Wire::Open), 85..87) => self.feed(owner, Event::Violated(TOO_BIG)),
-            (Some(Wire::Open), 87) => {
-                self.referee.condemn(owner);
-                self.deliver(owner, r#"{"type":"error","code":"outdated"}"#)
-            }
-            (Some(Wire::Open), _) | (Some(Wire::Closing { .. }), ..30) => self.closed(owner, code),
-            (_, ..10) if self.slots.iter().any(|slot| slot.owner == *owner && needs_a_token(slot)) => {
-                self.pair(owner.clone());
-                Ok(())
-            }
-            _ => self.wait(at(0.3)),
-        }
+    fn after_a_disk_write(&mut self, later: Later) {
+        self.disk_free_at = self.disk_free_at.max(self.now) + at(0.3 * self.random.f64());
+        self.after(self.disk_free_at - self.now, later);
     }
 
-    fn open(&mut self, owner: &Owner) -> Verdict {
-        self.links.get_mut(owner).unwrap().wire = Wire::Open;
-        self.referee.connections.insert(owner.clone(), Connection::default());
-        if self.plant == Some(Plant::StatusOnOpening) {
-            self.perform(owner, Action::SendStatus)?;
-        }
-        self.feed(owner, Event::Opened)
-    }
-
-    fn deliver(&mut self, owner: &Owner, text: &str) -> Verdict {
-        if text == WELCOME {
-            self.referee.welcome(owner);
-        }
-        self.feed(owner, Event::Received(ServerMessage::parse(text)))
-    }
-
-    fn closed(&mut self, owner: &Owner, code: u16) -> Verdict {
-        if (4001..=4003).contains(&code) {
-            self.referee.condemn(owner);
-        }
-        self.referee.connections.remove(owner);
-        let link = self.links.get_mut(owner).unwrap();
-        (link.wire, link.held) = (Wire::Down, None);
-        self.feed(
-            owner,
-            Event::Closed(if self.plant == Some(Plant::FatalCloseTakenAsOrdinary) { ABNORMAL } else { code }),
-        )
-    }
-
-    fn feed(&mut self, owner: &Owner, event: Event) -> Verdict {
-        let session = &mut self.links.get_mut(owner).unwrap().session;
-        let is_early = self.plant == Some(Plant::TicksComeEarly) && matches!(session.phase(), Phase::Backoff { .. });
-        let actions = session.handle(self.bench.now + at(if is_early { 0.5 } else { 0.0 }), event);
-        actions.into_iter().try_for_each(|action| self.perform(owner, action))
-    }
-
-    fn perform(&mut self, owner: &Owner, action: Action) -> Verdict {
-        let (now, link) = (self.bench.now, self.links.get_mut(owner).unwrap());
-        let token = link.session.offer().map(|offer| offer.token.clone());
-        match action {
-            Action::Connect => {
-                assert!(link.wire == Wire::Down, "a session has one socket");
-                (link.wire, link.held) = (Wire::Opening, token);
-                self.referee.dialled(now, owner)?;
-            }
-            Action::SendHello => {
-                self.referee.hello(owner, &token.unwrap())?;
-                if self.plant == Some(Plant::StatusOnHello) {
-                    self.referee.status(now, owner)?;
-                }
-            }
-            Action::SendStatus => self.referee.status(now, owner)?,
-            Action::Decline(_) => self.referee.message(owner)?,
-            Action::Close(_) if link.wire == Wire::Open => link.wire = Wire::Closing { until: now + at(1.0) },
-            Action::Close(_) => (link.wire, link.held) = (Wire::Down, None),
-            Action::End(Ending::Retry(_)) => self.referee.try_ended(now, owner),
-            Action::End(Ending::Stop(fatal)) => {
-                self.stopped.extend(link.session.stopped().map(|token| (token.clone(), fatal)))
-            }
-        }
-        Ok(())
-    }
-
-    fn due(&self, link: &Link) -> Option<Duration> {
-        match (link.wire, link.session.phase()) {
-            (Wire::Closing { until }, _) => Some(until),
-            _ if link.stuck => None,
-            (_, Phase::Backoff { until }) if self.plant == Some(Plant::TicksComeEarly) => {
-                Some(until.saturating_sub(at(0.5)))
-            }
-            _ => link.session.deadline(),
-        }
-    }
-
-    fn wait(&mut self, span: Duration) -> Verdict {
-        let end = self.bench.now + span;
+    pub fn wait(&mut self, span: Duration) -> Ruling {
+        let end = self.now + span;
         loop {
-            let next = self.links.iter().filter_map(|(owner, link)| Some((self.due(link)?, owner.clone()))).min();
-            let Some((time, owner)) = next.filter(|(time, _)| *time <= end) else { break };
-            self.bench.run_until(time.max(self.bench.now));
-            match self.links[&owner].wire {
-                Wire::Closing { .. } => self.closed(&owner, ABNORMAL)?,
-                _ => self.feed(&owner, Event::Tick)?,
+            let nanoseconds = self.agent.deadline().as_nanos().div_ceil(self.clock_speed().into());
+            let tick = self.agent_started + Duration::from_nanos(nanoseconds as u64);
+            let later = self.later.keys().next().map(|(time, _)| *time);
+            let probe = self.backends.next_event_time();
+            let closing = self.sockets.iter().filter_map(|(id, socket)| match socket {
+                Socket::Closing { until } => Some((*until, *id)),
+                _ => None,
+            });
+            let close = closing.min();
+            let next = [later, probe, close.map(|(time, _)| time)].into_iter().flatten().fold(tick, Duration::min);
+            if next > end {
+                self.now = end;
+                return Ok(());
             }
-            self.reconcile()?;
+            self.now = self.now.max(next);
+
+            if let Some((_, id)) = close.filter(|(time, _)| *time == next) {
+                self.closed(id, close::ABNORMAL)?;
+            } else if later == Some(next) {
+                let (_, later) = self.later.pop_first().unwrap();
+                self.carry_out(later)?;
+            } else if probe == Some(next) {
+                self.pass_on_backend_events()?;
+            } else {
+                self.tell(Event::Tick)?;
+            }
         }
-        self.bench.run_until(end);
-        self.reconcile()
     }
 
-    fn reconcile(&mut self) -> Verdict {
-        let remembers = self.plant != Some(Plant::PlanForgetsOpenConnections);
-        let held = self
-            .links
-            .iter()
-            .filter_map(|(owner, link)| Some((link.held.clone()?, owner.clone())))
-            .filter(|_| remembers);
-        let usage = TokenUse { stopped: std::mem::take(&mut self.stopped), held: held.collect() };
-        self.slots = self.planner.plan(&self.bench.inventory, &self.bench.state, &usage);
-        self.stopped = usage.stopped;
-        for slot in &self.slots {
-            let session = Session::new(self.random.u64(..));
-            let link = Link { session, wire: Wire::Down, assigned: None, inbox: Vec::new(), held: None, stuck: false };
-            self.links.entry(slot.owner.clone()).or_insert(link);
-        }
-        for owner in Vec::from_iter(self.links.keys().cloned()) {
-            let offer = self.slots.iter().find(|slot| slot.owner == owner).and_then(|slot| match &slot.want {
-                Want::Lend(offer) => Some(offer.clone()),
-                Want::Wait(..) => None,
-            });
-            let link = self.links.get_mut(&owner).unwrap();
-            if std::mem::replace(&mut link.assigned, offer.clone()) != offer {
-                link.inbox.push(Event::Offered(offer));
-            }
-            while let Some(link) =
-                self.links.get_mut(&owner).filter(|l| !l.inbox.is_empty() && !matches!(l.wire, Wire::Closing { .. }))
+    fn pass_on_backend_events(&mut self) -> Ruling {
+        let events = self.backends.events_due(self.now);
+        for event in &events {
+            // A driver tells an XID once.
+            if let ProbeEvent::Line { line, .. } = event
+                && let Some(bus) = self.wishes.overhear(line)
             {
-                let event = link.inbox.remove(0);
-                if matches!(&event, Event::Offered(new) if new.as_ref().map(|o| &o.token) != link.session.offer().map(|o| &o.token))
-                {
-                    self.referee.token_changed(&owner);
-                }
-                self.feed(&owner, event)?;
+                self.backends.script(BACKEND, bus).reading.xids.clear();
             }
+        }
+        self.tell(Event::Probe(events))
+    }
+
+    fn execute(&mut self, command: Command) -> Ruling {
+        match command {
+            Command::Probe(command) => self.backends.execute(self.now, command),
+            Command::Connect(id) => return self.connect(id),
+            Command::Send(id, message) => return self.send(id, &message.0),
+            Command::Close(id, _) => self.close(id),
+            Command::Pairing(command) => return self.pair(command),
+            Command::SyncState { in_memory, unsaved } => self.after_a_disk_write(Later::Sync { in_memory, unsaved }),
+            Command::RunCheck(_) => self.after(at(0.5), Later::FinishCheck),
+            Command::Exit(_) => panic!("nothing asked the agent to exit"),
+            Command::WatchSheets { .. } | Command::Log(_) | Command::SetLogLevel(_) => {}
         }
         Ok(())
+    }
+
+    fn carry_out(&mut self, later: Later) -> Ruling {
+        let event = match later {
+            Later::Tell(event) => event,
+            Later::Forget(id) => {
+                self.referee.connections.remove(&id);
+                return Ok(());
+            }
+            Later::Sync { in_memory, unsaved } => Event::StateSynced(self.sync(&in_memory, &unsaved).map(Box::new)),
+            Later::Record(_) if self.has(Plant::PairingIsNotRecorded) => Event::Pairing(PairingEvent::Recorded(Ok(()))),
+            Later::Record(pairing) => {
+                Event::Pairing(PairingEvent::Recorded(self.disk.update(&Change::Sending(pairing))))
+            }
+            Later::AnswerCode => Event::Pairing(PairingEvent::Answered(self.judge_code())),
+            Later::FinishCheck => {
+                self.wishes.check_failed = !self.is_calm && self.random.u8(..50) == 0;
+                Event::CheckFinished(if self.wishes.check_failed { Err("not now".into()) } else { Ok(()) })
+            }
+            Later::AskKubelet => {
+                self.after(KUBELET_INTERVAL, Later::AskKubelet);
+                Event::KubernetesLine(self.wishes.kubernetes_line())
+            }
+        };
+        self.tell(event)
+    }
+
+    fn sync(&mut self, in_memory: &State, unsaved: &[Change]) -> Result<Merged, String> {
+        if self.has(Plant::MissingFileIsReadAsEmpty) && self.disk.state.is_none() {
+            return self.disk.sync(&State::default(), unsaved);
+        }
+        let merged = self.disk.sync(in_memory, unsaved)?;
+        if !merged.restored.is_empty() {
+            self.referee.count("restored token");
+        }
+        Ok(merged)
+    }
+
+    fn pair(&mut self, command: PairingCommand) -> Ruling {
+        match command {
+            PairingCommand::Lock => {
+                self.disk.agent_holds_pairing_lock = true;
+                self.tell_after(0.0, Event::Pairing(PairingEvent::Locked));
+            }
+            PairingCommand::Connect if self.is_calm || self.random.u8(..4) > 0 => {
+                self.tell_after(0.1, Event::Pairing(PairingEvent::Connected(Ok(()))));
+            }
+            PairingCommand::Connect if self.has(Plant::FailedPairingIsNeverReported) => {}
+            PairingCommand::Connect => {
+                self.tell_after(0.1, Event::Pairing(PairingEvent::Connected(Err("down".into()))))
+            }
+            PairingCommand::Record(pairing) => {
+                self.recorded = Some(pairing.clone());
+                self.after_a_disk_write(Later::Record(pairing));
+            }
+            PairingCommand::Send { code, .. } => {
+                require(self.disk.load().pending.iter().any(|it| it.code == code), Broken::CodeSentBeforeStored)?;
+                self.referee.count("code");
+                self.after(at(0.2), Later::AnswerCode);
+            }
+            PairingCommand::Unlock => self.disk.agent_holds_pairing_lock = false,
+        }
+        Ok(())
+    }
+
+    fn judge_code(&mut self) -> Outcome {
+        match if self.is_calm { 9 } else { self.random.u8(..10) } {
+            0 => Outcome::Refused("expired".into()),
+            1 => Outcome::failed("no reply", true),
+            _ => {
+                let token = self.new_token();
+                self.disk.owed.insert(self.recorded.take().unwrap().owner, token.clone());
+                Outcome::Paired { token, worker_id: None }
+            }
+        }
+    }
+
+    pub fn new_token(&mut self) -> Token {
+        Token::parse(&self.random.u64(..).to_string()).unwrap()
+    }
+
+    pub fn bring_new_codes(&mut self) -> Ruling {
+        let own: Vec<Code> = (0..CARDS).map(|_| self.random.u64(..).to_string().parse().unwrap()).collect();
+        self.tell(Event::CodesRead(Ok(CodeSheet { own, ..CodeSheet::default() })))
+    }
+
+    fn connect(&mut self, id: SessionId) -> Ruling {
+        let earlier = self.sockets.insert(id, Socket::Opening);
+        assert!(earlier.is_none(), "a session has one socket");
+        self.referee.dialled(self.now, id)
+    }
+
+    fn send(&mut self, id: SessionId, text: &str) -> Ruling {
+        if self.has(Plant::HelloIsDropped) && text.contains("hello") {
+            return Ok(());
+        }
+        self.referee.received(self.now, id, text, &self.wishes.withheld(self.wall()))
+    }
+
+    fn close(&mut self, id: SessionId) {
+        if self.sockets.get(&id) != Some(&Socket::Open) {
+            self.sockets.remove(&id);
+            return self.tell_after(0.0, Event::Connection(id, ConnectionEvent::Cancelled));
+        }
+        if self.has(Plant::CloseIsConfirmedEarly) {
+            // The server still has the connection, under a number that the agent doesn't use.
+            self.next_number += 1;
+            let lingering = SessionId(u64::MAX - self.next_number);
+            let mut connection = self.referee.connections.remove(&id).unwrap();
+            connection.cards.clear();
+            self.referee.connections.insert(lingering, connection);
+            self.after(at(1.0), Later::Forget(lingering));
+            self.sockets.remove(&id);
+            return self.tell_after(0.0, Event::Connection(id, ConnectionEvent::Cancelled));
+        }
+        let patience = if self.has(Plant::CloseIsSlow) { 4.0 } else { 1.0 };
+        self.sockets.insert(id, Socket::Closing { until: self.now + at(patience) });
+    }
+
+    pub fn open(&mut self, id: SessionId) -> Ruling {
+        self.sockets.insert(id, Socket::Open);
+        self.referee.connections.insert(id, Connection::default());
+        self.tell(Event::Connection(id, ConnectionEvent::Opened))?;
+        if self.has(Plant::OpeningIsTakenForAWelcome) {
+            self.tell(Event::Connection(id, ConnectionEvent::Received(ServerMessage::parse(WELCOME))))?;
+        }
+        Ok(())
+    }
+
+    pub fn refuse(&mut self, id: SessionId) -> Ruling {
+        self.sockets.remove(&id);
+        self.referee.failed_at.insert(id, self.now);
+        let retry_after = if self.random.u8(..20) == 0 { Some(at(120.0)) } else { None };
+        self.tell(Event::Connection(id, ConnectionEvent::Failed { cause: "refused".into(), retry_after }))
+    }
+
+    pub fn deliver(&mut self, id: SessionId, text: &str) -> Ruling {
+        if text == WELCOME {
+            self.referee.welcome(id);
+        }
+        self.tell(Event::Connection(id, ConnectionEvent::Received(ServerMessage::parse(text))))
+    }
+
+    pub fn closed(&mut self, id: SessionId, mut code: u16) -> Ruling {
+        if Fatal::from_close_code(code).is_some() {
+            self.referee.stop_token_of(id);
+        }
+        self.referee.connections.remove(&id);
+        if self.sockets.remove(&id) == Some(Socket::Open) {
+            self.referee.failed_at.insert(id, self.now);
+        }
+        if self.has(Plant::FatalCloseIsTakenAsOrdinary) {
+            code = close::ABNORMAL;
+        }
+        self.tell(Event::Connection(id, ConnectionEvent::Closed(code)))
     }
 }

@@ -142,7 +142,7 @@ impl Sender {
         let mut stopped = self.stopped.subscribe();
         let connect = async {
             self.wait_until(send_at).await;
-            self.connector.connect().await
+            self.connector.connect_within_deadline().await
         };
         let connected = tokio::select! {
             biased;

@@ -3,7 +3,6 @@
 mod limiter;
 mod line;
 mod queue;
-mod tracing_bridge;
 mod writer;
 
 use std::io;
@@ -34,7 +33,6 @@ pub fn start(log: &Log) -> io::Result<()> {
     let style = Style { format: log.format, has_priority: writer::stderr_is_the_journal() };
     writer::start(&QUEUE, report_dropped)?;
     *logger = Some(Logger { level: log.level, style, limiter: Limiter::new() });
-    tracing_bridge::install();
     Ok(())
 }
 

@@ -1,0 +1,78 @@
+//! Withholds a card that needs a reset.
+
+use std::collections::BTreeMap;
+
+use telemetry_backends::Reading;
+
+use super::rule::{Answer, Objection, Situation, Subject};
+use crate::agent::cards::Inventory;
+
+/// The XIDs after which NVIDIA advises a reset or a reboot. The others are mostly a program's own errors.
+const XIDS_THAT_NEED_A_RESET: [u32; 16] = [46, 48, 62, 64, 74, 79, 95, 110, 119, 120, 136, 140, 143, 155, 156, 158];
+
+pub fn needs_a_reset(xid: u32) -> bool {
+    XIDS_THAT_NEED_A_RESET.contains(&xid)
+}
+
+#[derive(Default)]
+pub struct FaultRule {
+    cards: BTreeMap<String, DriverReport>,
+}
+
+/// What the driver last said. A reading that says nothing ends no fault, as a broken card often can't be read.
+#[derive(Default)]
+struct DriverReport {
+    needs_reset: String,
+    uncorrected_errors: u64,
+}
+
+impl DriverReport {
+    fn update(&mut self, reading: &Reading) {
+        if let Some(why) = &reading.needs_reset {
+            self.needs_reset.clone_from(why);
+        }
+        if let Some(count) = reading.ecc_uncorrected {
+            self.uncorrected_errors = count;
+        }
+    }
+}
+
+impl FaultRule {
+    pub fn answer(&mut self, situation: &Situation, card: Subject) -> Answer {
+        let report = self.cards.entry(card.id.to_owned()).or_default();
+        if let Some(reading) = card.reading {
+            report.update(reading);
+        }
+        if situation.config.lend.when_faulty {
+            return Answer::Off;
+        }
+
+        let mut causes = Vec::new();
+        if !report.needs_reset.is_empty() {
+            causes.push(format!("it needs a reset: {}", report.needs_reset));
+        }
+        if report.uncorrected_errors > 0 {
+            causes.push(format!("uncorrected ECC errors: {}; reset the GPU", report.uncorrected_errors));
+        }
+        let stored = situation.faults.xids.iter();
+        let xids: Vec<_> = stored.filter(|fault| fault.gpu == card.id && fault.boot_id == situation.boot_id).collect();
+        if !xids.is_empty() {
+            let numbers: Vec<_> = xids.iter().map(|fault| fault.xid.to_string()).collect();
+            let remedy = format!("reboot, or reset the GPU and run `meris-agent resume --gpu {}`", card.id);
+            causes.push(format!("XID {}; {remedy}", numbers.join(", ")));
+        }
+        if let Some(problem) = &situation.faults.unreadable {
+            causes.push(problem.clone());
+        }
+
+        if causes.is_empty() {
+            return Answer::Lend;
+        }
+        let since = xids.iter().map(|fault| fault.time).min();
+        Answer::Withhold(Objection { detail: causes.join("; "), since, until: None })
+    }
+
+    pub fn forget_missing_cards(&mut self, inventory: &Inventory) {
+        self.cards.retain(|id, _| inventory.cards.contains_key(id));
+    }
+}

@@ -1,0 +1,64 @@
+//! Withholds a card from `lend.max_temperature`, until it is 5 °C cooler.
+
+use std::collections::BTreeMap;
+
+use super::rule::{Answer, Situation, Subject};
+use crate::agent::cards::Inventory;
+
+const COOLING_MARGIN: f64 = 5.0;
+
+#[derive(Default)]
+pub struct HeatRule {
+    /// The cards that are too hot, and the latest temperature known of each.
+    hot: BTreeMap<String, f64>,
+    /// The limit that they were found too hot for.
+    limit: Option<f64>,
+}
+
+impl HeatRule {
+    pub fn answer(&mut self, situation: &Situation, card: Subject) -> Answer {
+        if self.limit != situation.config.lend.max_temperature {
+            self.limit = situation.config.lend.max_temperature;
+            self.hot.clear();
+        }
+        let Some(limit) = self.limit else { return Answer::Off };
+        let cool_enough = limit - COOLING_MARGIN;
+
+        if card.reading.is_some_and(|reading| reading.asleep) {
+            self.hot.remove(card.id);
+        }
+        // An unknown temperature changes nothing.
+        if let Some(celsius) = card.reading.and_then(|reading| reading.temperature_celsius) {
+            if celsius <= cool_enough {
+                self.hot.remove(card.id);
+            } else if celsius >= limit || self.hot.contains_key(card.id) {
+                self.hot.insert(card.id.to_owned(), celsius);
+            }
+        }
+
+        match self.hot.get(card.id) {
+            Some(celsius) => Answer::withhold(format!(
+                "{celsius:.0} °C; it reached the limit of {limit} °C and must cool to {cool_enough} °C"
+            )),
+            None => Answer::Lend,
+        }
+    }
+
+    pub fn forget_missing_cards(&mut self, inventory: &Inventory) {
+        self.hot.retain(|id, _| inventory.cards.contains_key(id));
+    }
+}
+
+/// Names the first card that the limit can't protect.
+pub fn missing_sensor_warning(situation: &Situation) -> Option<String> {
+    situation.config.lend.max_temperature?;
+    for (id, card) in situation.inventory.cards.iter().filter(|(_, card)| card.is_lendable()) {
+        let reading = card.history.reading(situation.now.uptime);
+        if reading.is_some_and(|reading| !reading.asleep && reading.temperature_celsius.is_none()) {
+            return Some(format!(
+                "{id} has no temperature sensor that can be read, so lend.max_temperature can't protect it"
+            ));
+        }
+    }
+    None
+}

@@ -1,0 +1,81 @@
+//! Which card a device id of the kubelet's stands for.
+
+use std::path::Path;
+
+use serde::Deserialize;
+use telemetry_backends::Card;
+
+use crate::agent::cards::Inventory;
+use crate::agent::lending::rule::Subject;
+use crate::settings::Selector;
+
+#[derive(Deserialize)]
+pub struct Device {
+    /// A resource such as `nvidia.com/gpu`, or a DRA driver such as `gpu.nvidia.com`.
+    resource: String,
+    pub id: String,
+    pub pod: String,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Match {
+    ThisCard,
+    /// The id names no card that we know, as a MIG slice's doesn't.
+    AnyCardOfTheVendor,
+    No,
+}
+
+impl Device {
+    pub fn is_gpu(&self) -> bool {
+        self.vendor().is_some()
+    }
+
+    /// `None` for what is no GPU. The GPU makers also sell network cards and other accelerators.
+    fn vendor(&self) -> Option<&'static str> {
+        let resource = self.resource.to_lowercase();
+        let (domain, name) = resource.split_once('/').unwrap_or((&resource, ""));
+        let name_starts_with = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+        // An operator may rename NVIDIA's resource, but its ids keep their prefix.
+        let has_nvidia_id = self.id.starts_with("GPU-") || self.id.starts_with("MIG-");
+        match domain {
+            "gpu.nvidia.com" => Some("nvidia"),
+            "gpu.amd.com" => Some("amd"),
+            "gpu.intel.com" => Some("intel"),
+            "nvidia.com" if name_starts_with(&["gpu", "mig-", "pgpu"]) => Some("nvidia"),
+            "amd.com" if name_starts_with(&["gpu", "spx", "dpx", "tpx", "qpx", "cpx"]) => Some("amd"),
+            _ if has_nvidia_id => Some("nvidia"),
+            _ => None,
+        }
+    }
+
+    pub fn matches(&self, card: Subject, inventory: &Inventory) -> Match {
+        if self.names(card.id, &card.state.card) {
+            return Match::ThisCard;
+        }
+        if self.vendor() != Some(&card.state.card.vendor) {
+            return Match::No;
+        }
+        let names_another_card = inventory.cards.iter().any(|(id, other)| self.names(id, &other.card));
+        if names_another_card { Match::No } else { Match::AnyCardOfTheVendor }
+    }
+
+    fn names(&self, id: &str, card: &Card) -> bool {
+        // A shared GPU's replicas are `GPU-uuid::N`.
+        let whole_card = self.id.split("::").next().unwrap_or_default();
+        if Selector::new(whole_card).matches(id, card.uuid.as_deref(), card.pci) {
+            return true;
+        }
+        let Some(file) = self.device_file() else { return false };
+        card.device_files.iter().any(|own| own == Path::new(&file))
+    }
+
+    /// DRA names a GPU by its device file: NVIDIA's as `gpu-MINOR…`, and AMD's as `gpu-CARD-RENDER`.
+    fn device_file(&self) -> Option<String> {
+        let mut numbers = self.id.strip_prefix("gpu-")?.split('-').map(str::parse::<u32>);
+        match self.resource.as_str() {
+            "gpu.nvidia.com" => Some(format!("/dev/nvidia{}", numbers.next()?.ok()?)),
+            "gpu.amd.com" => Some(format!("/dev/dri/renderD{}", numbers.nth(1)?.ok()?)),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! The HTTP routes. Each asks the loop, so none answers while the loop is stuck, and none calls a driver.
+
+use hyper::{Method, Response, StatusCode};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::Mutex;
+
+use super::inbox::{Inbox, Input};
+use crate::net::listener::{Listener, accept, answer, reply};
+use crate::observe::{logs, metrics};
+
+const MAX_CLIENTS: usize = 64;
+const TEXT: &str = "text/plain; charset=utf-8";
+const METRICS: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+/// Reports are made one at a time, so that a crowd of scrapers has no more of the thread than one session has.
+static REPORTING: Mutex<()> = Mutex::const_new(());
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Audience {
+    /// Whoever can reach `metrics.listen`.
+    Anyone,
+    /// Whoever may open the state folder's socket.
+    Local,
+}
+
+pub async fn serve<L: Listener>(listener: L, audience: Audience, inbox: Inbox)
+where
+    L::Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+{
+    accept(listener, MAX_CLIENTS, |stream| {
+        let inbox = inbox.clone();
+        answer(stream, move |request| {
+            let inbox = inbox.clone();
+            let (head, _body) = request.into_parts();
+            async move {
+                let response = route(&inbox, audience, &head.method, head.uri.path()).await;
+                response.unwrap_or_else(|| reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, "the agent is stopping\n"))
+            }
+        })
+    })
+    .await;
+}
+
+/// `None` once the loop has ended.
+async fn route(inbox: &Inbox, audience: Audience, method: &Method, path: &str) -> Option<Response<String>> {
+    if audience == Audience::Local && method == Method::POST && path == "/refresh" {
+        inbox.ask(Input::AskRefresh).await?;
+        return Some(reply(StatusCode::OK, TEXT, "ok\n"));
+    }
+    if method != Method::GET && method != Method::HEAD {
+        return Some(reply(StatusCode::METHOD_NOT_ALLOWED, TEXT, "only GET\n"));
+    }
+    match path {
+        "/healthz" => {
+            // Any answer shows that the loop runs.
+            inbox.ask(Input::AskReadiness).await?;
+            Some(reply(StatusCode::OK, TEXT, "ok\n"))
+        }
+        "/readyz" => Some(readiness(&inbox.ask(Input::AskReadiness).await?)),
+        "/metrics" => {
+            let _turn = REPORTING.lock().await;
+            let text = metrics::render(&inbox.view().await?, logs::dropped_lines()).await;
+            Some(reply(StatusCode::OK, METRICS, text))
+        }
+        "/status" => {
+            let _turn = REPORTING.lock().await;
+            let json = serde_json::to_string(&inbox.view().await?).expect("a view has only string keys");
+            Some(reply(StatusCode::OK, "application/json", json + "\n"))
+        }
+        _ => Some(reply(StatusCode::NOT_FOUND, TEXT, "the routes are /metrics, /healthz, /readyz and /status\n")),
+    }
+}
+
+fn readiness(reasons_not_ready: &[String]) -> Response<String> {
+    if reasons_not_ready.is_empty() {
+        return reply(StatusCode::OK, TEXT, "ready\n");
+    }
+    reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, reasons_not_ready.join("\n") + "\n")
+}

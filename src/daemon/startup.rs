@@ -1,0 +1,96 @@
+//! Everything that is read or claimed once, before the loop starts.
+
+use std::net::SocketAddr;
+use std::os::unix::net::UnixListener;
+
+use anyhow::{Context, anyhow};
+use tokio::net::TcpListener;
+use tokio::sync::oneshot;
+
+use super::drivers::kubernetes;
+use super::threads::folder::Watched;
+use super::threads::sheets::WatchedFile;
+use crate::agent::Facts;
+use crate::clock::wall_time;
+use crate::net::{Connector, listener};
+use crate::settings::Config;
+use crate::state::State;
+use crate::store::{Folder, RunLock, RunningAgent, local_socket, pauses};
+use crate::{host, power};
+
+pub struct Startup {
+    pub facts: Facts,
+    pub state: State,
+    pub folder: Watched,
+    pub on_battery: bool,
+    pub connector: Connector,
+    pub ca_file: Option<WatchedFile>,
+    pub metrics_listener: Option<TcpListener>,
+    /// Missing where it can't be made, as on a full disk. The folder's watcher keeps trying, and warns.
+    pub local_listener: Option<UnixListener>,
+    pub kubernetes_listener: Option<UnixListener>,
+}
+
+impl Startup {
+    /// Works on another thread, so that a signal still ends an agent whose files are on a dead mount.
+    pub async fn run(config: &Config) -> anyhow::Result<Self> {
+        let config = config.clone();
+        let runtime = tokio::runtime::Handle::current();
+        let (result, finished) = oneshot::channel();
+        super::threads::spawn("start", move || {
+            let _runtime_for_the_listener = runtime.enter();
+            let _ = result.send(Self::gather(&config));
+        })?;
+        finished.await?
+    }
+
+    fn gather(config: &Config) -> anyhow::Result<Self> {
+        let folder = Folder::prepare(&config.state_dir)?;
+        let lock =
+            RunLock::take(&folder).context("only one `run` can use a state folder, as two would evict each other")?;
+        // Each stamp is taken before its file is read, so that no change can fall between the two unseen.
+        let stamps = folder.stamps();
+        let state = folder.load()?;
+        let ca_file = config.ca_file.clone().filter(|_| config.server.is_secure()).map(WatchedFile::as_of_now);
+        let connector = Connector::new(config)?;
+
+        let metrics_listener = config.metrics.listen.map(listen).transpose()?;
+        let kubernetes_listener =
+            match &config.kubernetes.socket {
+                Some(path) => Some(kubernetes::bind(path).map_err(|error| {
+                    anyhow!("cannot listen on {}: {error}; change kubernetes.socket", path.display())
+                })?),
+                None => None,
+            };
+        let local_listener = local_socket::bind(&folder).ok();
+        let _ = pauses::prepare(&folder);
+
+        let facts = Facts {
+            host: host::describe(),
+            memory_bytes: host::memory_bytes(),
+            boot_id: host::boot_id(),
+            pid: std::process::id(),
+        };
+        let listen = metrics_listener.as_ref().map(TcpListener::local_addr).transpose()?;
+        let note = RunningAgent { pid: facts.pid, server: config.server.to_string(), mode: config.mode, listen };
+        lock.announce(&note)?;
+
+        let boot_id = facts.boot_id.clone();
+        let pauses = pauses::read(&folder, wall_time(), &boot_id);
+        Ok(Self {
+            facts,
+            state,
+            folder: Watched { folder, lock, note, boot_id, stamps, pauses, repair: Ok(()) },
+            on_battery: power::is_on_battery(&config.telemetry.sysfs_root),
+            connector,
+            ca_file,
+            metrics_listener,
+            local_listener,
+            kubernetes_listener,
+        })
+    }
+}
+
+fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
+    listener::bind(address).map_err(|error| anyhow!("cannot listen on {address}: {error}; change metrics.listen"))
+}

@@ -1,0 +1,53 @@
+//! The metrics of each card, apart from its readings.
+
+use super::series::{Family, family};
+use crate::agent::lending::Reason;
+use crate::agent::sessions::GpuState;
+use crate::agent::view::GpuReport;
+
+/// For the cards that could be lent, now or earlier.
+pub const MONITORED: &[Family<GpuReport>] = &[
+    family("meris_gpu_info", "What the card is, and who reads and lends it.", |gpu, out| {
+        let pci = gpu.pci.map(String::from).unwrap_or_default();
+        let labels = [
+            ("name", gpu.name.as_str()),
+            ("vendor", &gpu.vendor),
+            ("driver", gpu.driver.as_deref().unwrap_or_default()),
+            ("pci", &pci),
+            ("backend", gpu.backend.as_deref().unwrap_or_default()),
+            ("session", gpu.session.as_deref().unwrap_or_default()),
+        ];
+        out.add_with(&labels, true);
+    }),
+    family("meris_gpu_up", "Whether the card has a reading at most 10 s old.", |gpu, out| out.add(gpu.up)),
+    family("meris_gpu_lent", "Whether the card is one that a session offers.", |gpu, out| out.add(gpu.lent)),
+    family("meris_gpu_released", "Whether the card is taken out of service.", |gpu, out| out.add(gpu.released)),
+    family("meris_gpu_busy", "Whether the card is reported as busy.", |gpu, out| out.add(gpu.busy)),
+    family("meris_gpu_withheld", "1 for each reason that keeps the card out of its session.", |gpu, out| {
+        for reason in Reason::ALL {
+            out.add_with(&[("reason", reason.name())], gpu.withheld.iter().any(|hold| hold.reason == *reason));
+        }
+    }),
+    family("meris_gpu_state", "1 for the state that the card is in.", |gpu, out| {
+        for state in GpuState::ALL {
+            out.add_with(&[("state", state.name())], state == gpu.state);
+        }
+    }),
+    family("meris_gpu_time_seconds_total", "Time that the card has spent in each state.", |gpu, out| {
+        for (state, seconds) in &gpu.seconds_by_state {
+            out.add_with(&[("state", state.name())], *seconds);
+        }
+    }),
+    family("meris_gpu_xid_errors_total", "XID events since the agent started.", |gpu, out| {
+        for (xid, count) in &gpu.xids {
+            out.add_with(&[("xid", &xid.to_string())], *count);
+        }
+    }),
+];
+
+/// For every card that is seen.
+pub const SEEN: &[Family<GpuReport>] = &[family("meris_gpu_passed_over", "Why the card can't be lent.", |gpu, out| {
+    if let Some(reason) = &gpu.passed_over {
+        out.add_with(&[("reason", reason)], true);
+    }
+})];

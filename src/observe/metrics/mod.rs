@@ -1,0 +1,99 @@
+//! The view as Prometheus metrics. `docs/metrics.md` is their manual.
+
+mod gpus;
+mod readings;
+mod series;
+mod sessions;
+
+use prometheus::TextEncoder;
+use prometheus::core::Collector;
+use prometheus::process_collector::ProcessCollector;
+use prometheus::proto::MetricFamily;
+
+use self::series::{Family, SubjectLabel, family};
+use crate::agent::view::{BackendReport, GpuReport, View};
+
+/// With more subjects than this, rendering gives way between metrics, so that a scrape delays no status.
+const MANY_SUBJECTS: usize = 100;
+
+const AGENT: &[Family<View>] = &[
+    family("meris_build_info", "The agent's version.", |view, out| out.add_with(&[("version", &view.version)], true)),
+    family("meris_ready", "Whether /readyz answers 200.", |view, out| out.add(view.ready)),
+    family("meris_pairing_attempts_total", "Codes tried.", |view, out| {
+        out.add_tally("result", &["paired", "refused", "failed"], &view.pairing_attempts);
+    }),
+    family("meris_config_reloads_total", "Times that the configuration was read again.", |view, out| {
+        out.add_tally("result", &["applied", "refused"], &view.config_reloads);
+    }),
+    family("meris_config_last_reload_successful", "0 from a refused reload until one is applied.", |view, out| {
+        out.add(!view.last_reload_refused);
+    }),
+    family("meris_kubelet_up", "Whether the kubelet's last answer is at most 60 s old.", |view, out| {
+        out.add(view.kubelet_up);
+    }),
+];
+
+const LOG: &[Family<u64>] =
+    &[family("meris_log_lines_dropped_total", "Log lines lost because stderr was full.", |lines, out| out.add(*lines))];
+
+const BACKEND: &[Family<BackendReport>] = &[
+    family("meris_probe_up", "Whether the back end's latest listing worked.", |backend, out| out.add(backend.up)),
+    family("meris_probe_errors_total", "Requests that the back end failed.", |backend, out| out.add(backend.errors)),
+    family("meris_probe_restarts_total", "Children that hung, died or broke the rules.", |backend, out| {
+        out.add(backend.restarts);
+    }),
+    family("meris_probe_duration_seconds", "How long the latest request for readings took.", |backend, out| {
+        out.add(backend.read_seconds);
+    }),
+];
+
+pub async fn render(view: &View, dropped_log_lines: u64) -> String {
+    let sessions = Vec::from_iter(&view.sessions);
+    let seen = Vec::from_iter(&view.gpus);
+    let monitored = Vec::from_iter(view.gpus.iter().filter(|gpu| gpu.monitored));
+    let backends = Vec::from_iter(&view.backends);
+    let by_gpu: SubjectLabel<GpuReport> = |gpu| Some(("gpu", &gpu.id));
+
+    let mut text = String::new();
+    append(&mut text, AGENT, &[view], |_| None).await;
+    append(&mut text, LOG, &[&dropped_log_lines], |_| None).await;
+    append(&mut text, sessions::SESSION, &sessions, |session| Some(("session", &session.name))).await;
+    append(&mut text, gpus::MONITORED, &monitored, by_gpu).await;
+    append(&mut text, gpus::SEEN, &seen, by_gpu).await;
+    append(&mut text, readings::READINGS, &monitored, by_gpu).await;
+    append(&mut text, BACKEND, &backends, |backend| Some(("backend", &backend.name))).await;
+    // This reads /proc/self, which the kernel answers from memory.
+    encode(&mut text, &ProcessCollector::for_self().collect());
+    text
+}
+
+async fn append<T>(text: &mut String, families: &[Family<T>], subjects: &[&T], label: SubjectLabel<T>) {
+    for family in families {
+        encode(text, &[family.collect(subjects, label)]);
+        if subjects.len() > MANY_SUBJECTS {
+            tokio::task::yield_now().await;
+        }
+    }
+}
+
+fn encode(text: &mut String, families: &[MetricFamily]) {
+    // Its only complaint is about a family with no series, which is rightly left out.
+    let _ = TextEncoder::new().encode_utf8(families, text);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names<T>(families: &[Family<T>]) -> Vec<&'static str> {
+        families.iter().map(|family| family.name).collect()
+    }
+
+    #[test]
+    fn the_manual_names_every_metric() {
+        let of_cards = [gpus::MONITORED, gpus::SEEN, readings::READINGS].map(names).concat();
+        for name in [names(AGENT), names(LOG), names(sessions::SESSION), of_cards, names(BACKEND)].concat() {
+            assert!(include_str!("../../../docs/metrics.md").contains(&format!("`{name}`")), "{name}");
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Holds a lock for as long as the calling process lives, whatever program that process becomes.
+//!
+//! The caller can't hold it itself: its next program may close the descriptor, or pass it to children that outlive it.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use super::launch::OWN_BINARY;
+
+/// The first argument of the process that starts the holder and exits.
+pub const DETACH_COMMAND: &str = "__detach";
+/// The first argument of the holder. Its stdin is the watched process's `stat` file, and its stdout the lock.
+pub const HOLD_COMMAND: &str = "__hold";
+const POLL: Duration = Duration::from_millis(200);
+
+pub fn start(lock: File) -> io::Result<()> {
+    // The holder must not become our child, as a program that waits for all its children would never end.
+    rustix::process::set_child_subreaper(None)?;
+    // An open `stat` file stays this process's, even when its pid is used again.
+    let own_stat = File::open("/proc/self/stat")?;
+    let mut starter = own_binary(DETACH_COMMAND);
+    // Its own process group keeps Ctrl-C from it, which the command may well survive.
+    starter.stdin(own_stat).stdout(lock).stderr(Stdio::null()).env_clear().current_dir("/").process_group(0);
+    match starter.spawn()?.wait() {
+        Ok(status) if !status.success() => Err(io::Error::other("it failed")),
+        // Waiting fails where our parent has left SIGCHLD ignored.
+        _ => Ok(()),
+    }
+}
+
+pub fn detach() -> io::Result<()> {
+    own_binary(HOLD_COMMAND).spawn()?;
+    Ok(())
+}
+
+pub fn hold() -> io::Result<()> {
+    // Leaving the terminal's session keeps its hang-up away too.
+    let _ = rustix::process::setsid();
+    let _ = rustix::thread::set_name(c"meris-pause");
+    let stat = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    while is_alive(&stat) {
+        std::thread::sleep(POLL);
+    }
+    Ok(())
+}
+
+fn own_binary(argument: &str) -> Command {
+    let mut command = Command::new(OWN_BINARY);
+    command.arg0("meris-agent").arg(argument);
+    command
+}
+
+fn is_alive(stat: &File) -> bool {
+    let mut line = [0; 128];
+    let Ok(length) = stat.read_at(&mut line, 0) else { return false };
+    // The line starts "PID (NAME) STATE", and the name may hold anything.
+    let name_end = line[..length].iter().rposition(|byte| *byte == b')');
+    let state = name_end.and_then(|end| line.get(end + 2));
+    !matches!(state, None | Some(b'Z' | b'X'))
+}
