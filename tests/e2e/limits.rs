@@ -58,17 +58,19 @@ fn eight_sessions_that_get_16_mib_at_once_share_a_budget_and_keep_none_of_it() {
     let server = Server::start();
     let (_rig, agent, mut sessions) = sessions(&server, 8);
     let idle = memory_mib(&agent, "VmRSS");
-    for frame_bytes in [16 * MIB, 4 * MIB] {
-        let bytes = frames(&job_of_16_mib(), frame_bytes);
-        thread::scope(|scope| {
-            for session in &mut sessions {
-                scope.spawn(|| {
-                    session.0.get_mut().write_all(&bytes).unwrap();
-                    assert_eq!(session.answer().unwrap()["id"], 1);
-                });
-            }
-        });
-    }
+    // Not JSON, as an unoptimized build is slow to parse this much.
+    let text = "x".repeat(16 * MIB);
+    let whole_and_in_fragments = [frames(&text, 16 * MIB), frames(&text, 4 * MIB)];
+    thread::scope(|scope| {
+        for (session, bytes) in sessions.iter_mut().zip(whole_and_in_fragments.iter().cycle()) {
+            scope.spawn(|| {
+                session.0.get_mut().write_all(bytes).unwrap();
+                session.send(json!({"type": "job", "id": 1}));
+                assert_eq!(session.answer().unwrap()["id"], 1);
+            });
+        }
+    });
+    assert_eq!(agent.metric("meris_messages_received_total", &["malformed", "rig-gpu7"]), Some(1.0));
     let peak = memory_mib(&agent, "VmHWM");
     let after = memory_mib(&agent, "VmRSS");
     assert!(peak < idle + 44 && after < idle + 5, "{idle} MiB idle, {peak} at the peak, {after} after");
