@@ -16,7 +16,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: meris-agent
     app.kubernetes.io/name: meris-agent
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 data:
   agent.toml: |
     on_fatal = "hold"
@@ -37,7 +37,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: meris-agent
     app.kubernetes.io/name: meris-agent
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   selector:
     matchLabels:
@@ -56,7 +56,7 @@ spec:
         app.kubernetes.io/component: nvidia
         app.kubernetes.io/instance: meris-agent
         app.kubernetes.io/name: meris-agent
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
       annotations:
         checksum/config: d5c9956644c472cf875463a513fcf0a868b108d2ff79a45e58f8c6dbb84feb0e
         kubectl.kubernetes.io/default-container: agent
@@ -92,7 +92,7 @@ spec:
       initContainers:
         # The kubelet creates the hostPath for root, and fsGroup doesn't apply to it.
         - name: own-state
-          image: "localhost/meris-agent:0.1.0"
+          image: "localhost/meris-agent:0.2.0"
           imagePullPolicy: IfNotPresent
           command: [chown, "65532:65532", /var/lib/meris-agent]
           securityContext:
@@ -114,7 +114,7 @@ spec:
               mountPath: /var/lib/meris-agent
       containers:
         - name: agent
-          image: "localhost/meris-agent:0.1.0"
+          image: "localhost/meris-agent:0.2.0"
           imagePullPolicy: IfNotPresent
           env:
             - name: MERIS_NAME
@@ -162,7 +162,7 @@ spec:
             - name: agent-socket
               mountPath: /run/meris-agent
         - name: watcher
-          image: "localhost/meris-agent:0.1.0"
+          image: "localhost/meris-agent:0.2.0"
           imagePullPolicy: IfNotPresent
           command: [/usr/bin/meris-agent-kubernetes]
           args:
@@ -228,7 +228,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: meris-agent
     app.kubernetes.io/name: meris-agent
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   selector:
     matchLabels:
@@ -247,7 +247,7 @@ spec:
         app.kubernetes.io/component: amd
         app.kubernetes.io/instance: meris-agent
         app.kubernetes.io/name: meris-agent
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
       annotations:
         checksum/config: d5c9956644c472cf875463a513fcf0a868b108d2ff79a45e58f8c6dbb84feb0e
         kubectl.kubernetes.io/default-container: agent
@@ -287,7 +287,7 @@ spec:
       initContainers:
         # The kubelet creates the hostPath for root, and fsGroup doesn't apply to it.
         - name: own-state
-          image: "localhost/meris-agent:0.1.0"
+          image: "localhost/meris-agent:0.2.0"
           imagePullPolicy: IfNotPresent
           command: [chown, "65532:65532", /var/lib/meris-agent]
           securityContext:
@@ -309,7 +309,7 @@ spec:
               mountPath: /var/lib/meris-agent
       containers:
         - name: agent
-          image: "localhost/meris-agent:0.1.0"
+          image: "localhost/meris-agent:0.2.0"
           imagePullPolicy: IfNotPresent
           env:
             - name: MERIS_NAME
@@ -352,7 +352,7 @@ spec:
             - name: agent-socket
               mountPath: /run/meris-agent
         - name: watcher
-          image: "localhost/meris-agent:0.1.0"
+          image: "localhost/meris-agent:0.2.0"
           imagePullPolicy: IfNotPresent
           command: [/usr/bin/meris-agent-kubernetes]
           args:
