@@ -253,9 +253,7 @@ impl Agent {
     fn card_was_read(&mut self, now: Now, read: CardRead) {
         for xid in read.xids.into_iter().filter(|xid| lending::needs_a_reset(*xid)) {
             let fault = XidFault { gpu: read.id.clone(), xid, boot_id: self.facts.boot_id.clone(), time: now.wall };
-            if !self.storage.state().faults.has(&fault) {
-                self.storage.change(Change::XidSeen(fault));
-            }
+            self.storage.record_xid(fault);
         }
         let (lending, situation, out) = self.lending(now);
         let holds_changed = lending.card_was_read(&situation, &read.id, out);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::command::{Command, LogLine};
 use super::outbox::{Outbox, Topic};
 use crate::settings::LogLevel;
-use crate::state::{Change, Merged, State};
+use crate::state::{Change, Merged, State, XidFault};
 
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// A sync that takes this long is worth a warning. The agent goes on meanwhile.
@@ -45,6 +45,15 @@ impl Storage {
         self.unsaved.push(change);
         self.has_changed = true;
         self.needs_sync = true;
+    }
+
+    /// Saved even if it is stored already, as a `resume` that we haven't read yet may just have cleared it.
+    pub fn record_xid(&mut self, fault: XidFault) {
+        let being_saved = self.sync.as_ref().map_or(0, |sync| sync.changes);
+        let is_the_same = |change: &Change| matches!(change, Change::XidSeen(other) if other.is_same_as(&fault));
+        if !self.unsaved[being_saved..].iter().any(is_the_same) {
+            self.change(Change::XidSeen(fault));
+        }
     }
 
     pub fn has_changed(&self) -> bool {

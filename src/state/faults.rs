@@ -23,6 +23,13 @@ pub struct XidFault {
     pub time: Timestamp,
 }
 
+impl XidFault {
+    /// The same XID on the same card in the same boot, at whatever time.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.gpu == other.gpu && self.xid == other.xid && self.boot_id == other.boot_id
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct File {
     version: u64,
@@ -42,14 +49,9 @@ impl Faults {
         super::to_json_file(&File { version: VERSION, xids: self.xids.clone() })
     }
 
-    /// Whether this card has had this XID in this boot, at whatever time.
-    pub fn has(&self, fault: &XidFault) -> bool {
-        self.xids.iter().any(|known| known.gpu == fault.gpu && known.xid == fault.xid && known.boot_id == fault.boot_id)
-    }
-
     pub(super) fn add(&mut self, fault: &XidFault) {
         self.xids.retain(|known| known.boot_id == fault.boot_id);
-        if !self.has(fault) {
+        if !self.xids.iter().any(|known| known.is_same_as(fault)) {
             self.xids.push(fault.clone());
         }
     }

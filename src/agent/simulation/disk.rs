@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use crate::protocol::Token;
-use crate::state::{Change, Merged, Owner, State, Unpairing, merge};
+use crate::state::{Change, Faults, Merged, Owner, State, Unpairing, merge};
 
 #[derive(Default)]
 pub struct Disk {
     /// `None` while the file is missing.
     pub state: Option<State>,
+    /// What the file of faults held when the other went missing.
+    faults: Faults,
     unpairings: Vec<Unpairing>,
     pub is_full: bool,
     pub agent_holds_pairing_lock: bool,
@@ -18,7 +20,16 @@ pub struct Disk {
 
 impl Disk {
     pub fn load(&self) -> State {
-        self.state.clone().unwrap_or_default()
+        self.state.clone().unwrap_or_else(|| {
+            let mut empty = State::default();
+            empty.faults = self.faults.clone();
+            empty
+        })
+    }
+
+    pub fn delete_state_file(&mut self) {
+        self.faults = self.load().faults;
+        self.state = None;
     }
 
     pub fn has_every_token(&self) -> bool {
@@ -29,7 +40,9 @@ impl Disk {
     /// As a command writes.
     pub fn update(&mut self, change: &Change) -> Result<(), String> {
         self.check_room()?;
-        self.state.get_or_insert_default().apply(change);
+        let mut state = self.load();
+        state.apply(change);
+        self.state = Some(state);
         match change {
             Change::Paired(device, _) => {
                 self.owed.insert(device.owner.clone(), device.token.clone());

@@ -108,18 +108,18 @@ impl World {
         Ok(())
     }
 
-    fn owner(&self, bus: u8) -> Owner {
+    pub fn owner(&self, bus: u8) -> Owner {
         if self.config.mode == Mode::PerHost { Owner::Host } else { Owner::Gpu(format!("GPU-{bus}")) }
     }
 
-    fn write(&mut self, change: Change) {
+    pub fn write(&mut self, change: Change) {
         if self.disk.update(&change).is_ok() {
             let delay = self.random.f64();
             self.tell_after(delay, Event::StateFileChanged);
         }
     }
 
-    fn import_a_token(&mut self, owner: Owner) {
+    pub fn import_a_token(&mut self, owner: Owner) {
         let name = format!("imported-{}", owner.gpu().unwrap_or("host"));
         let device = Device::new(self.config.server.to_string(), owner, name, self.new_token(), &[]);
         self.write(Change::Paired(device, None));
@@ -141,7 +141,7 @@ impl World {
             // What exists only in memory can't outlive a crash, nor what exists only on the disk a deletion.
             2 if self.disk.has_every_token() => self.restart(),
             3 | 4 if self.agent_has_read_the_disk() => {
-                self.disk.state = None;
+                self.disk.delete_state_file();
                 self.tell_after(0.5, Event::StateFileChanged);
             }
             _ => self.disk.is_full = false,
@@ -203,13 +203,7 @@ impl World {
         self.calm_down()?;
         for _ in 0..150 {
             self.pair_what_needs_an_operator();
-            for (id, socket) in self.sockets.clone() {
-                match socket {
-                    Socket::Opening => self.open(id)?,
-                    Socket::Open => self.deliver(id, WELCOME)?,
-                    Socket::Closing { .. } => {}
-                }
-            }
+            self.answer_every_socket()?;
             self.wait(at(1.0))?;
         }
         self.check_tokens()?;
@@ -218,6 +212,18 @@ impl World {
         let mut offered: Vec<_> = live.flat_map(|connection| connection.cards.clone()).collect();
         offered.sort_unstable();
         require(offered == Vec::from_iter(1..=CARDS) && !self.disk.agent_holds_pairing_lock, Broken::NoRecovery)
+    }
+
+    /// As a healthy server would.
+    pub fn answer_every_socket(&mut self) -> Ruling {
+        for (id, socket) in self.sockets.clone() {
+            match socket {
+                Socket::Opening => self.open(id)?,
+                Socket::Open => self.deliver(id, WELCOME)?,
+                Socket::Closing { .. } => self.closed(id, close::GOING_AWAY)?,
+            }
+        }
+        Ok(())
     }
 
     fn calm_down(&mut self) -> Ruling {

@@ -4,6 +4,7 @@ mod disk;
 mod disturb;
 mod owner;
 mod referee;
+mod scenarios;
 mod world;
 
 use self::referee::Broken;

@@ -55,10 +55,13 @@ impl Wishes {
         let line: Value = serde_json::from_slice(backend_line).ok()?;
         let reading = &line["reading"];
         let bus = reading["power_watts"].as_f64()? as u8;
-        set(&mut self.hot, bus, reading["temperature_celsius"].as_f64()? >= MAX_TEMPERATURE);
+        if let Some(celsius) = reading["temperature_celsius"].as_f64() {
+            set(&mut self.hot, bus, celsius >= MAX_TEMPERATURE);
+        }
         set(&mut self.needs_reset, bus, reading["needs_reset"] != "");
-        reading["xids"].as_array()?;
-        self.had_xid.insert(bus);
+        if reading["xids"].as_array()?.contains(&json!(79)) {
+            self.had_xid.insert(bus);
+        }
         Some(bus)
     }
 

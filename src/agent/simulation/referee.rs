@@ -111,7 +111,10 @@ impl Referee {
         let is_in_use = self.connections.values().any(|other| other.token.as_ref() == Some(&token));
         require(!self.dead.contains(&token), Broken::FatalCloseRetried)?;
         require(!is_in_use, Broken::TokenInTwoConnections)?;
-        require(cards.iter().all(|bus| !withheld.contains_key(bus)), Broken::HelloNamesWithheldCard)?;
+        if let Some(why) = cards.iter().find_map(|bus| withheld.get(bus)) {
+            println!("the hello names a card that is withheld for: {why}");
+            return Err(Broken::HelloNamesWithheldCard);
+        }
 
         let connection = self.connections.get_mut(&id).unwrap();
         require(connection.token.is_none(), Broken::HelloNotFirst)?;

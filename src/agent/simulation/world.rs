@@ -79,6 +79,9 @@ pub struct World {
     pub config: Config,
     /// From now on the server and the owner's check always say yes.
     pub is_calm: bool,
+    /// What the agent has logged since the world became calm.
+    pub log: Vec<String>,
+    pub kubelet_answers: bool,
     agent: Agent,
     agent_started: Duration,
     /// By time, and then in the order added.
@@ -116,6 +119,8 @@ impl World {
             disk: Disk::default(),
             sockets: BTreeMap::new(),
             is_calm: false,
+            log: Vec::new(),
+            kubelet_answers: true,
             agent: Agent::new(config.clone(), facts(), State::default(), Pauses::default(), seed),
             config,
             agent_started: Duration::ZERO,
@@ -269,6 +274,7 @@ impl World {
             Command::SyncState { in_memory, unsaved } => self.after_a_disk_write(Later::Sync { in_memory, unsaved }),
             Command::RunCheck(_) => self.after(at(0.5), Later::FinishCheck),
             Command::Exit(_) => panic!("nothing asked the agent to exit"),
+            Command::Log(line) if self.is_calm => self.log.push(line.message),
             Command::WatchSheets { .. } | Command::Log(_) | Command::SetLogLevel(_) => {}
         }
         Ok(())
@@ -293,6 +299,9 @@ impl World {
             }
             Later::AskKubelet => {
                 self.after(KUBELET_INTERVAL, Later::AskKubelet);
+                if !self.kubelet_answers {
+                    return Ok(());
+                }
                 Event::KubernetesLine(self.wishes.kubernetes_line())
             }
         };

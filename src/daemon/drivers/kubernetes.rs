@@ -1,9 +1,6 @@
 //! The socket on which the chart's second container says what the kubelet has given to pods.
 
-use std::fs::{self, Permissions};
-use std::io;
-use std::os::unix::fs::{FileTypeExt, PermissionsExt};
-use std::path::Path;
+use std::time::Duration;
 
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
@@ -13,19 +10,7 @@ use crate::agent::event::Event;
 use crate::daemon::inbox::Inbox;
 
 const MAX_LINE_BYTES: u64 = 1 << 20;
-const ACCEPT_RETRY: std::time::Duration = std::time::Duration::from_millis(100);
-
-/// Touches the disk, so it is called before the loop starts.
-pub fn bind(path: &Path) -> io::Result<std::os::unix::net::UnixListener> {
-    if fs::symlink_metadata(path).is_ok_and(|entry| entry.file_type().is_socket()) {
-        fs::remove_file(path)?;
-    }
-    let listener = std::os::unix::net::UnixListener::bind(path)?;
-    // That container is another user, with no capability. Only the pod can reach the folder.
-    fs::set_permissions(path, Permissions::from_mode(0o666))?;
-    listener.set_nonblocking(true)?;
-    Ok(listener)
-}
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// Only the newest connection is read, as there is one container.
 pub async fn serve(listener: UnixListener, inbox: Inbox) {

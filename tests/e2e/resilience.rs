@@ -1,0 +1,103 @@
+//! The state folder misbehaves under a running agent, and commands miss the agent.
+
+use std::fs::{self, File};
+
+use serde_json::json;
+
+use crate::support::agent::column;
+use crate::support::rig::{Rig, card_id};
+use crate::support::sandbox::Sandbox;
+use crate::support::{assert_says, for_each_at_once, wait_until};
+
+#[test]
+fn a_deleted_file_or_folder_costs_no_token_no_session_and_no_code() {
+    for_each_at_once(["state/state.json", "state"], |name| {
+        let sandbox = Sandbox::start();
+        let rig = Rig::paired(&sandbox);
+        rig.offer_codes(&sandbox, 1);
+        let agent = rig.start_until(&["connected"]);
+        let token = rig.token();
+
+        // Moved, as the agent might put a file back in the middle of a slower deletion.
+        fs::rename(rig.path(name), rig.path("gone")).unwrap();
+
+        wait_until("the token to be saved again", || !rig.devices().is_empty());
+        assert_eq!(rig.token(), token);
+        wait_until("the socket", || rig.path("state/agent.sock").exists());
+        rig.run(&["run"]).exits(1).says(&["only one `run`"]);
+        assert_eq!((sandbox.pairings(), column(&sandbox.devices(), "connections")), ([1, 0], vec![json!(1)]));
+        rig.run(&["pause"]).exits(0);
+        assert_says(agent.stop(), &["was saved again"]);
+    });
+}
+
+#[test]
+fn without_its_lock_file_the_agent_is_still_found_and_still_alone() {
+    let sandbox = Sandbox::start();
+    let rig = Rig::paired(&sandbox);
+    let _agent = rig.start_until(&["connected"]);
+    fs::remove_file(rig.path("state/run.lock")).unwrap();
+    rig.run(&["release"]).exits(0);
+    assert_eq!(column(&sandbox.devices(), "connected"), [false]);
+    rig.run(&["run"]).exits(1).says(&["only one `run`"]);
+}
+
+#[test]
+fn a_disk_that_does_not_answer_stalls_neither_a_pause_nor_the_exit() {
+    let sandbox = Sandbox::start();
+    let rig = Rig::per_card(&sandbox.url, &["", ""]);
+    rig.offer_codes(&sandbox, 2);
+    let mut agent = rig.start_until(&["connected"; 2]);
+    // Every write to the state now waits for this lock.
+    let lock = File::open(rig.path("state/write.lock")).unwrap();
+    lock.lock().unwrap();
+
+    sandbox.remove("rig-gpu0");
+    agent.wait_for_states(&["removed", "connected"]);
+    rig.run(&["pause", "--gpu", "0"]).exits(0);
+    sandbox.remove("rig-gpu1");
+    agent.process.exits(41);
+}
+
+#[test]
+fn release_and_pause_fail_where_the_agent_uses_another_folder() {
+    let sandbox = Sandbox::start();
+    let mut rig = Rig::paired(&sandbox);
+    let agent = rig.start_until(&["connected"]);
+    let (theirs, other) = (rig.path("state"), rig.path("other"));
+    rig.set("metrics.listen", agent.address).set("state_dir", other);
+    for command in ["release", "pause"] {
+        rig.run(&[command]).exits(1).says(&[theirs.to_str().unwrap(), "--state-dir"]);
+    }
+}
+
+#[test]
+fn a_user_unit_that_keeps_its_state_under_config_is_noticed_without_a_port() {
+    let sandbox = Sandbox::start();
+    let mut rig = Rig::new(&sandbox.url);
+    let home = rig.path("home");
+    rig.variables.insert("HOME", home.display().to_string());
+    let _agent = rig.set("metrics.listen", "off").set("state_dir", home.join(".config/meris-agent")).spawn(&["run"]);
+    wait_until("the agent", || rig.run(&["status", "--json"]).json()["pid"].is_number());
+
+    rig.set("state_dir", home.join(".local/state/meris-agent"));
+    rig.run(&["release"]).exits(1).says(&[".config/meris-agent"]);
+}
+
+#[test]
+fn undoing_a_release_adopts_no_foreign_token_and_adopt_does() {
+    let sandbox = Sandbox::start();
+    let rig = Rig::paired(&sandbox);
+    rig.cards(&["card bus=7", "card bus=8"]);
+    let agent = rig.start_until(&["foreign"]);
+    let card = card_id(7);
+    let undoings: [&[&str]; 2] = [&["resume", "--gpu", &card, "--json"], &["resume", "--json"]];
+    for resume in undoings {
+        rig.run(&["release", "--gpu", &card]).exits(0);
+        assert_eq!(rig.run(resume).exits(0).json()["adopted"], false);
+    }
+    assert_says(&agent.wait_for_states(&["foreign"])["reasons"], &["resume --adopt"]);
+
+    rig.run(&["resume", "--adopt"]).exits(0).says(&["adopted"]);
+    agent.wait_for_states(&["connected"]);
+}
