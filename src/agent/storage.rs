@@ -31,8 +31,9 @@ struct Sync {
 }
 
 impl Storage {
+    /// It syncs once at the start, which clears the notes of any `unpair` that ran before the agent did.
     pub fn new(state: State) -> Self {
-        Self { state, unsaved: Vec::new(), has_changed: false, needs_sync: false, sync: None, retry_at: None }
+        Self { state, unsaved: Vec::new(), has_changed: false, needs_sync: true, sync: None, retry_at: None }
     }
 
     pub fn state(&self) -> &State {

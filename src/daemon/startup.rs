@@ -1,13 +1,15 @@
 //! Everything that is read or claimed once, before the loop starts.
 
+use std::fs::{self, Permissions};
 use std::net::SocketAddr;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net::UnixListener;
+use std::path::Path;
 
 use anyhow::{Context, anyhow};
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 
-use super::drivers::kubernetes;
 use super::threads::folder::Watched;
 use super::threads::sheets::WatchedFile;
 use crate::agent::Facts;
@@ -55,13 +57,7 @@ impl Startup {
         let connector = Connector::new(config)?;
 
         let metrics_listener = config.metrics.listen.map(listen).transpose()?;
-        let kubernetes_listener =
-            match &config.kubernetes.socket {
-                Some(path) => Some(kubernetes::bind(path).map_err(|error| {
-                    anyhow!("cannot listen on {}: {error}; change kubernetes.socket", path.display())
-                })?),
-                None => None,
-            };
+        let kubernetes_listener = config.kubernetes.socket.as_deref().map(listen_for_kubernetes).transpose()?;
         let local_listener = local_socket::bind(&folder).ok();
         let _ = pauses::prepare(&folder);
 
@@ -89,6 +85,20 @@ impl Startup {
             kubernetes_listener,
         })
     }
+}
+
+fn listen_for_kubernetes(path: &Path) -> anyhow::Result<UnixListener> {
+    let bind = || -> std::io::Result<UnixListener> {
+        if fs::symlink_metadata(path).is_ok_and(|entry| entry.file_type().is_socket()) {
+            fs::remove_file(path)?;
+        }
+        let listener = UnixListener::bind(path)?;
+        // The second container is another user, with no capability. Only the pod can reach the folder.
+        fs::set_permissions(path, Permissions::from_mode(0o666))?;
+        listener.set_nonblocking(true)?;
+        Ok(listener)
+    };
+    bind().map_err(|error| anyhow!("cannot listen on {}: {error}; change kubernetes.socket", path.display()))
 }
 
 fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {

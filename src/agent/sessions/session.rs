@@ -260,7 +260,7 @@ impl Session {
         match reason {
             Reason::Closed | Reason::ConnectFailed => &self.trouble,
             Reason::CardsChanged => "its cards changed, which takes a new connection",
-            Reason::ProtocolError => "the server sent a broken frame, or a message over 16 MiB",
+            Reason::ProtocolError => "the server sent a broken frame, a message over 16 MiB, or a large one too slowly",
             Reason::Timeout => match phase_before {
                 Phase::Connecting { .. } => "no connection within 15 s; run `meris-agent doctor`",
                 Phase::Greeting { .. } => "the server sent no welcome within 15 s",

@@ -281,6 +281,21 @@ fn no_code_is_spent_where_the_tokens_sheet_is_unclear_or_unreadable() {
 }
 
 #[test]
+fn an_unpair_from_before_the_start_does_not_excuse_a_later_loss() {
+    let mut world = online(Mode::PerHost);
+    world.write(Change::Unpaired { server: world.config.server.to_string(), owner: Owner::Host });
+    world.import_a_token(Owner::Host);
+    world.restart();
+    world.offered_after(5.0);
+
+    world.disk.delete_state_file();
+    world.tell(Event::StateFileChanged).unwrap();
+
+    assert_eq!(world.offered_after(5.0), EVERY_CARD);
+    assert!(world.disk.has_every_token());
+}
+
+#[test]
 fn no_code_is_spent_without_a_card() {
     let mut world = unpaired(Mode::PerHost);
     for bus in 1..=CARDS {

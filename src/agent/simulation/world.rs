@@ -18,7 +18,7 @@ use crate::protocol::close::{self, Fatal};
 use crate::protocol::messages::{Host, ServerMessage};
 use crate::protocol::pairing_reply::Outcome;
 use crate::protocol::{Code, Token};
-use crate::settings::{Config, Mode, OnFatal};
+use crate::settings::{Config, LogLevel, Mode, OnFatal};
 use crate::state::{Change, Merged, Pairing, Pauses, State};
 use crate::testing::{at, card, test_config};
 
@@ -274,7 +274,7 @@ impl World {
             Command::SyncState { in_memory, unsaved } => self.after_a_disk_write(Later::Sync { in_memory, unsaved }),
             Command::RunCheck(_) => self.after(at(0.5), Later::FinishCheck),
             Command::Exit(_) => panic!("nothing asked the agent to exit"),
-            Command::Log(line) if self.is_calm => self.log.push(line.message),
+            Command::Log(line) if self.is_calm && line.level != LogLevel::Debug => self.log.push(line.message),
             Command::WatchSheets { .. } | Command::Log(_) | Command::SetLogLevel(_) => {}
         }
         Ok(())
