@@ -33,6 +33,7 @@ impl Clock {
 }
 
 /// It can jump, so it is only for what people mean by a time.
+#[expect(clippy::disallowed_methods, reason = "this is the clock")]
 pub fn wall_time() -> Timestamp {
     Timestamp::now()
 }

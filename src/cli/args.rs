@@ -24,19 +24,19 @@ const EXIT_CODES: &str = "Exit codes: 0 done, or stopped by a signal; 1 failure;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Run the agent. With no GPU or no token it stays up, says what it waits for, and picks either up
+    /// Run the agent. With no GPU or no token, it waits for one. SIGHUP reloads the configuration
     Run,
     /// Trade a code from the dashboard for a token, and store it
     Pair(pair::Arguments),
-    /// Forget the host's token, or one card's
+    /// Forget the host's token, or one GPU's
     Unpair(Target),
     /// Trade a fleet's sheet of codes for a sheet of tokens. Needs no GPU and no state folder
     Enroll(enroll::Arguments),
     /// Write this host's tokens to a sheet, so that they outlive a re-image
     Export(export::Arguments),
-    /// Show the cards, their readings, and why any is passed over. Needs no agent and no server
+    /// Show the GPUs, their readings, and why any can't be lent. Needs no agent and no server
     Gpus(Format),
-    /// Show the running agent's sessions and cards. Exits 0 only if it is ready
+    /// Show what is lent, and why the rest isn't. Exits 0 only if it is ready
     Status(Format),
     /// Watch the GPUs live: load, memory and state, on this machine or on the given hosts
     Top(fleet::Hosts),
@@ -46,7 +46,7 @@ pub enum Command {
     Check,
     /// Find out why this rig is offline, and what to do. Disturbs no session
     Doctor(Format),
-    /// Take cards out of service and let go of their driver, for an upgrade or passthrough. Survives a restart
+    /// Stop lending and reading GPUs, to free the driver for an upgrade or passthrough. Survives a restart
     Release(Target),
     /// Lend released GPUs again. With --gpu it also clears that GPU's XID fault
     Resume(release::ResumeArguments),
@@ -73,7 +73,7 @@ pub struct Format {
 
 #[derive(Args)]
 pub struct Target {
-    /// Only this card: its id, its PCI address, or the index that `gpus` shows
+    /// Only this GPU: its id, PCI address or device file, or the index that `gpus` shows
     #[arg(long, value_name = "SEL")]
     pub gpu: Option<String>,
     #[command(flatten)]
@@ -92,7 +92,7 @@ pub struct Settings {
     /// The folder that holds the tokens
     #[arg(long, global = true, value_name = "DIR")]
     state_dir: Option<String>,
-    /// per-host for one session with every card, or per-card for one each
+    /// per-host for one session with every GPU, or per-card for one each
     #[arg(long, global = true)]
     mode: Option<String>,
     /// off, error, warn, info, debug or trace

@@ -36,7 +36,7 @@ pub struct Arguments {
     /// Import the token in this file, or - for stdin, in place of a code
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
-    /// In per-card mode, the card: its id, PCI address or index [default: the first unpaired]
+    /// In per-card mode, the GPU: its id, PCI address or index [default: the first unpaired]
     #[arg(long, value_name = "SEL")]
     gpu: Option<String>,
     /// The device's name in the dashboard [default: the host's name, and -gpuN for a card]
