@@ -37,14 +37,19 @@ impl GpuProbe for SimulatedCards {
         let jitter = f64::from(fastrand::u8(..6));
 
         let mut reading = Reading::default();
+        reading.power_limit_watts = Some(320.0);
         if is_owner_working {
             reading.compute_percent = Some(92.0 + jitter);
             reading.memory_used_bytes = Some(12_800 << 20);
             reading.temperature_celsius = Some(71.0);
+            reading.power_watts = Some(270.0 + 4.0 * jitter);
+            reading.fan_percent = Some(64.0);
         } else {
             reading.compute_percent = Some(1.0 + jitter);
             reading.memory_used_bytes = Some(420 << 20);
             reading.temperature_celsius = Some(38.0);
+            reading.power_watts = Some(18.0 + jitter);
+            reading.fan_percent = Some(30.0);
         }
         Ok(reading)
     }

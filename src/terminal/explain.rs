@@ -58,7 +58,10 @@ impl Explanation {
 
     fn explain_busy(&mut self, report: &Report, gpu: &Gpu) {
         if let Some(cause) = &gpu.busy {
-            self.why = cause.reason.clone();
+            // A countdown means that the work is over, and says so better than the reason does.
+            if cause.left.is_none() {
+                self.why = cause.reason.clone();
+            }
             self.lasted = cause.lasted.or(self.lasted);
             self.left = cause.left;
             return;
@@ -129,7 +132,7 @@ fn state_name(state: &State) -> &str {
 }
 
 /// `paused (gaming), heat (83 °C)`
-pub fn causes(causes: &[Cause]) -> String {
+fn causes(causes: &[Cause]) -> String {
     let said = causes.iter().map(|cause| match &cause.detail {
         Some(detail) => format!("{} ({detail})", cause.reason),
         None => cause.reason.clone(),

@@ -106,12 +106,13 @@ pub fn busy_gpu(index: u64) -> Value {
 /// One GPU each that is offered, busy, about to be free and paused, and a display chip.
 pub fn rig() -> Report {
     let cooling = json!({
-        "state": "busy", "busy": true, "busy_reason": "it was in use less than 30 s ago",
+        "state": "busy", "busy": true, "busy_reason": "it was in use less than busy.leave_after ago",
         "busy_since": "2031-05-06T11:00:00Z", "busy_until": "2031-05-06T12:00:12Z",
     });
     let pause = json!({"reason": "paused", "detail": "gaming", "since": "2031-05-06T11:50:00Z", "until": "2031-05-06T13:50:00Z"});
-    let paused =
-        json!({"state": "withheld", "state_since": "2031-05-06T11:50:00Z", "lent": false, "withheld": [pause]});
+    let paused = json!({"state": "withheld", "state_since": "2031-05-06T11:50:00Z", "lent": false, "withheld": [pause],
+        "not_lent_reason": "it is withheld: paused (gaming)",
+    });
     let display = json!({
         "index": 4, "id": "pci-0000:09:00.0", "name": "ASPEED Graphics Family", "monitored": false, "lent": false,
         "up": false, "state": "offline", "not_lent_reason": "it only drives a display", "passed_over": "display",

@@ -1,6 +1,6 @@
 //! The hosts that `fleet` and `top` ask, as people type and save them.
 
-use std::net::Ipv6Addr;
+use std::net::{Ipv6Addr, SocketAddr};
 use std::str::FromStr;
 
 use serde::Deserialize;
@@ -25,6 +25,10 @@ pub struct Target {
 }
 
 impl Target {
+    pub fn at(name: &str, address: SocketAddr) -> Self {
+        Self { given: address.to_string(), name: name.into(), host: address.ip().to_string(), port: address.port() }
+    }
+
     /// `host:port`, as a URL has it.
     pub fn authority(&self) -> String {
         if self.host.contains(':') {

@@ -1,5 +1,6 @@
 //! `top`, `status` and the demo on a terminal.
 
+use std::path::Path;
 use std::process::Command;
 
 use rustix::process::Signal;
@@ -7,7 +8,7 @@ use rustix::process::Signal;
 use crate::support::rig::{NO_SERVER, Rig};
 use crate::support::sandbox::Sandbox;
 use crate::support::terminal::Terminal;
-use crate::support::{assert_says, wait_until};
+use crate::support::{assert_says, replace_file, wait_until};
 
 /// How a color starts, as crossterm writes it.
 const COLOR: &str = "\x1b[38;5;";
@@ -124,4 +125,26 @@ fn the_demo_shows_the_live_view_with_its_events() {
     demo.press("q");
     assert_eq!(demo.exit_code(), Some(0));
     assert!(demo.is_restored());
+}
+
+#[test]
+fn the_demo_pauses_a_gpu_and_brings_it_back_whatever_the_users_rules() {
+    let mut rig = Rig::new(NO_SERVER);
+    let marker = rig.path("the check ran");
+    let socket = rig.path("kubelet.sock");
+    let tokens = rig.path("tokens.csv");
+    replace_file(&tokens, "name,token\ndemo-gpu0,mw_theusers\n");
+    rig.set("lend.max_temperature", 30).set("lend.check", [Path::new("touch"), &marker]);
+    rig.set("kubernetes.socket", &socket).set("pairing.tokens_file", &tokens).set("metrics.listen", "off");
+    rig.cards(&["init 9"]);
+
+    let mut demo = rig.spawn(&["demo"]);
+    wait_until("the return", || demo.stdout().contains("is back"));
+
+    let story = demo.stop().stdout();
+    let (_, since_the_pause) = story.split_once("was paused by its owner").unwrap();
+    let (during, _) = since_the_pause.split_once("is back").unwrap();
+    assert_says(during, &["demo-gpu0 disconnected", "demo-gpu0 reconnected"]);
+    assert!(!during.contains("demo-gpu1 disconnected"), "{story}");
+    assert!(!marker.exists() && !socket.exists());
 }

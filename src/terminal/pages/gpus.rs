@@ -54,7 +54,7 @@ fn state(gpu: &Gpu) -> Span<'static> {
     if gpu.is_down {
         return Span::styled("down", style::BAD);
     }
-    if !gpu.withheld.is_empty() {
+    if gpu.state == State::Withheld {
         return Span::styled("withheld", style::WITHHELD);
     }
     if !gpu.is_lent {
@@ -70,7 +70,6 @@ fn add_gpu(page: &mut Page, gpu: &Gpu) {
     let reading = &gpu.reading;
     let facts = [
         ("not lent", gpu.not_lent_reason.clone().unwrap_or_default()),
-        ("withheld", explain::causes(&gpu.withheld)),
         ("busy", gpu.busy.as_ref().map(|cause| cause.reason.clone()).unwrap_or_default()),
         ("held by", explain::holders(gpu).unwrap_or_default()),
         ("id", gpu.id.clone()),

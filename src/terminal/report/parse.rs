@@ -113,7 +113,7 @@ impl<'a> Context<'a> {
         if gpu["released"] == true {
             return State::Released;
         }
-        if gpu["monitored"] == false && gpu["lent"] != true {
+        if gpu["monitored"] == false && gpu["lent"] != true && gpu["state"] != "withheld" {
             return State::NotLent;
         }
         let Some(state) = name(&gpu["state"]) else {

@@ -1,0 +1,149 @@
+//! The real agent against a built-in server, with nothing left behind.
+
+mod story;
+
+use std::cell::RefCell;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::Args;
+use tokio::task::spawn_local;
+use tokio::time::sleep;
+
+use self::story::Story;
+use super::{Outcome, output, success_if};
+use crate::clock::Clock;
+use crate::daemon::{Daemon, stop_signal};
+use crate::net::listener;
+use crate::process;
+use crate::sandbox::{self, Happening, Registry, simulated};
+use crate::settings::{Config, Gpus, Kubernetes, Mode, OnFatal};
+use crate::state::State;
+use crate::store::Folder;
+use crate::terminal::targets::Target;
+use crate::terminal::top::{Model, Top};
+
+const ANY_LOCAL_PORT: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
+const NAME: &str = "demo";
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Stop after this long, such as 20s [default: at Ctrl-C]
+    #[arg(long, value_name = "D", value_parser = humantime::parse_duration)]
+    duration: Option<Duration>,
+}
+
+pub async fn run(mut config: Config, arguments: Arguments) -> Outcome {
+    let signal = stop_signal()?;
+    let clock = Clock::start();
+    let events = Events { clock, model: Rc::default(), is_live: output::has_screen() };
+    let state_dir = tempfile::tempdir().context("cannot make a temporary folder; check TMPDIR")?;
+    let listener = listener::bind(ANY_LOCAL_PORT)?;
+    isolate(&mut config, listener.local_addr()?, state_dir.path())?;
+    let cards = choose_cards(&mut config).await?;
+
+    let observer = events.clone();
+    let sandbox = Rc::new(RefCell::new(Registry::new(clock, move |happening| observer.tell(happening))));
+    for _ in 0..cards.count {
+        config.pairing.codes.extend(sandbox.borrow_mut().issue_code().parse().ok());
+    }
+    spawn_local(sandbox::serve(listener, None, sandbox.clone()));
+
+    let server = config.server.clone();
+    let daemon = Daemon::start(config).await?;
+    let address = daemon.listen.context("the demo's agent has no metrics port")?;
+    let agent = Target::at(NAME, address);
+    let captions = vec![
+        format!("The real agent, against a sandbox server on {server}"),
+        format!("GPUs: {}", cards.origin),
+        format!("Metrics: http://{address}/metrics"),
+    ];
+    let story = Story { sandbox, agent: agent.clone(), folder: Folder::at(state_dir.path()), events: events.clone() };
+
+    let time_left = arguments.duration.unwrap_or(Duration::MAX).saturating_sub(clock.now());
+    let mut outcome = Ok(());
+    let until_the_end = async {
+        outcome = tokio::select! {
+            biased;
+            shown = show(&events, captions, agent) => shown,
+            Err(error) = story.play() => Err(error),
+            () = signal => Ok(()),
+            () = sleep(time_left) => Ok(()),
+        };
+    };
+    daemon.run(until_the_end).await;
+    outcome?;
+    success_if(true)
+}
+
+/// The user's settings still say how to read the GPUs. Their tokens and lending rules play no part.
+fn isolate(config: &mut Config, server: SocketAddr, state_dir: &Path) -> anyhow::Result<()> {
+    config.server = format!("http://{server}").try_into().map_err(anyhow::Error::msg)?;
+    config.name = NAME.into();
+    config.mode = Mode::PerCard;
+    config.on_fatal = OnFatal::Hold;
+    config.state_dir = state_dir.into();
+    config.metrics.listen = Some(ANY_LOCAL_PORT);
+    config.pairing.codes.clear();
+    config.pairing.codes_file = None;
+    config.pairing.tokens_file = None;
+    config.kubernetes = Kubernetes::default();
+    config.lend.schedule = None;
+    config.lend.max_temperature = None;
+    config.lend.check.clear();
+    config.lend.on_battery = true;
+    config.lend.when_faulty = true;
+    Ok(())
+}
+
+struct Cards {
+    count: usize,
+    origin: &'static str,
+}
+
+async fn choose_cards(config: &mut Config) -> std::io::Result<Cards> {
+    let survey = process::survey(config, &State::default()).await?;
+    let count = survey.inventory.cards.values().filter(|card| card.is_lendable()).count();
+    if count > 0 {
+        return Ok(Cards { count, origin: "this machine's own" });
+    }
+    let plugin = simulated::plugin();
+    config.telemetry.backends = vec![plugin.name.clone()];
+    config.telemetry.plugins = vec![plugin];
+    config.gpus = Gpus::default();
+    Ok(Cards { count: 2, origin: "SIMULATED, as this machine has none to lend" })
+}
+
+/// Ends only if the user quits the live view.
+async fn show(events: &Events, captions: Vec<String>, agent: Target) -> anyhow::Result<()> {
+    if !events.is_live {
+        output::say(captions.join("\n"))?;
+        return std::future::pending().await;
+    }
+    events.model.borrow_mut().captions = captions;
+    let mut top = Top::new(events.model.clone());
+    top.watch_remote(vec![agent]);
+    top.show(output::layout().color).await.context("cannot draw on the terminal")
+}
+
+/// Where what happens is told: in the live view, or in plain lines for a pipe.
+#[derive(Clone)]
+struct Events {
+    clock: Clock,
+    model: Rc<RefCell<Model>>,
+    is_live: bool,
+}
+
+impl Events {
+    fn tell(&self, Happening { device, what, is_status }: Happening) {
+        let line = format!("{:5.1} s  {device} {what}", self.clock.now().as_secs_f64());
+        if !self.is_live {
+            let _ = output::say(line);
+        } else if !is_status {
+            self.model.borrow_mut().add_event(line);
+        }
+    }
+}
