@@ -50,6 +50,7 @@ pub fn load(inputs: &Inputs) -> Result<Loaded, ConfigError> {
     }
     let layers = merge(inputs, file_layer);
     for key in KEYS {
+        check_section(&layers, key)?;
         check_value(&layers, key)?;
     }
 
@@ -63,6 +64,15 @@ pub fn load(inputs: &Inputs) -> Result<Loaded, ConfigError> {
     let mut warnings = unknown_variables(inputs);
     warnings.extend(rules::warnings(&config));
     Ok(Loaded { config, warnings, layers })
+}
+
+/// serde would take a list in place of a table, and fill the keys by position.
+fn check_section(layers: &Figment, key: &Key) -> Result<(), ConfigError> {
+    let Some((section, _)) = key.path.split_once('.') else { return Ok(()) };
+    if let Ok(Value::Array(..)) = layers.find_value(section) {
+        return Err(bad_value(layers, section, "found a list"));
+    }
+    Ok(())
 }
 
 pub fn check_value(layers: &Figment, key: &Key) -> Result<(), ConfigError> {

@@ -67,6 +67,13 @@ fn an_unknown_key_is_named_with_the_nearest_real_one() {
 }
 
 #[test]
+fn a_list_in_place_of_a_table_is_refused() {
+    for file in ["gpus = [[], []]", "[[lend]]\nschedule = 'Sat'"] {
+        assert!(refusal(file, &[]).ends_with("found a list; set it to a table of keys"), "{file}");
+    }
+}
+
+#[test]
 fn an_unknown_variable_only_warns() {
     let loaded = load_with("", &[("MERIS_METRICS_LISTEN", "x"), ("PATH", "/bin")], &[]).unwrap();
     assert_eq!(

@@ -179,14 +179,17 @@ proptest! {
 
         // Walk backwards from 15 days on, so that the next change is always known.
         let mut next_change = None;
+        let mut is_open_next_minute = model_is_open(clock_change + MINUTE * 15 * 1440);
         for minutes in (-1440..15 * 1440).rev() {
             let minute = clock_change + MINUTE * minutes;
-            if model_is_open(minute) != model_is_open(minute + MINUTE) {
+            let is_open = model_is_open(minute);
+            if is_open != is_open_next_minute {
                 next_change = Some(minute + MINUTE);
             }
+            is_open_next_minute = is_open;
             if minutes < 1440 {
                 let now = minute + SignedDuration::from_millis(into_the_minute);
-                prop_assert_eq!(schedule.is_open(now, &zone), model_is_open(minute), "at {}", now);
+                prop_assert_eq!(schedule.is_open(now, &zone), is_open, "at {}", now);
                 prop_assert_eq!(schedule.next_change(now, &zone), next_change, "at {}", now);
             }
         }
