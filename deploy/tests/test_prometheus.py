@@ -1,8 +1,11 @@
-"""The scrape config, the rules and the dashboard on a real Prometheus that scrapes two real agents."""
+"""The scrape config, the rules and the dashboard on a real Prometheus that scrapes real agents once a minute."""
 
 import json
+import os
 import re
+import signal
 import sys
+from contextlib import ExitStack
 
 import pytest
 import yaml
@@ -13,6 +16,7 @@ from rig import (
     background,
     build_packages,
     eventually,
+    fetch,
     prometheus_on,
     query,
     run,
@@ -21,57 +25,150 @@ from rig import (
 )
 
 DASHBOARD = json.loads((DEPLOY / "grafana/dashboard.json").read_text())
-QUERIES = [(panel["title"], target["expr"]) for panel in DASHBOARD["panels"] for target in panel.get("targets", [])]
-RULES = [
-    rule for group in yaml.safe_load((DEPLOY / "prometheus/rules.yml").read_text())["groups"] for rule in group["rules"]
-]
+TARGETS = [(panel["title"], target) for panel in DASHBOARD["panels"] for target in panel.get("targets", [])]
+RULE_GROUPS = yaml.safe_load((DEPLOY / "prometheus/rules.yml").read_text())["groups"]
+RULES = [rule for group in RULE_GROUPS for rule in group["rules"]]
+ALERTS = {rule["alert"]: rule for rule in RULES if "alert" in rule}
+
+# Prometheus's default, and the longest that the rules and the dashboard support.
+SCRAPE_SECONDS = 60
+# What Grafana assumes unless the data source or the query says otherwise.
+GRAFANA_SCRAPE_SECONDS = 15
+PORTS = {"packaged": 9477, "healthy": 9478, "paused": 9479, "faulty": 9480, "no-driver": 9481}
 
 
-def agent(binary, config, sandbox, name, *settings):
+def flags(sandbox, name, config):
+    return ["--config", config, "--server", sandbox.url, "--state-dir", sandbox.files.parent / name]
+
+
+def agent(sandbox, name, config, *settings, binary=BINARY):
+    codes = sandbox.files.parent / f"{name}.csv"
+    codes.write_text(f"{name},{sandbox.code()}")
+    settings = [f"name={name}", f"ca_file={sandbox.files}/ca.pem", f"pairing.codes_file={codes}", *settings]
+    if name != "packaged":
+        settings.append(f"metrics.listen=127.0.0.1:{PORTS[name]}")
+    return background(binary, "run", *flags(sandbox, name, config), *(f"--set={setting}" for setting in settings))
+
+
+def status(name):
+    return fetch(f"http://127.0.0.1:{PORTS[name]}/status")
+
+
+def simulate_card_without_driver(sysfs):
+    device = sysfs / "bus/pci/devices/0000:01:00.0"
+    device.mkdir(parents=True)
+    uevent = f"PCI_ID=10DE:2330\nPCI_SLOT_NAME={device.name}"
+    files = {"vendor": "0x10de", "device": "0x2330", "class": "0x030200", "uevent": uevent}
+    for name, value in files.items():
+        (device / name).write_text(f"{value}\n")
+
+
+def start_agents(stack, sandbox):
     folder = sandbox.files.parent
-    (folder / f"{name}.csv").write_text(f"{name},{sandbox.code()}")
-    settings = [f"name={name}", f"ca_file={sandbox.files}/ca.pem", f"pairing.codes_file={folder}/{name}.csv", *settings]
-    flags = ["--config", config, "--server", sandbox.url, "--state-dir", folder / name]
-    return background(binary, "run", *flags, *(f"--set={setting}" for setting in settings))
+    empty = folder / "empty.toml"
+    empty.touch()
+    good_card = ["telemetry.backends=sysfs", f"telemetry.sysfs_root={sandbox.files}/sys"]
+
+    build_packages(folder, VERSION)
+    run("dpkg-deb", "--extract", *folder.glob("*.deb"), folder)
+    packaged_config = folder / "etc/meris-agent/agent.toml"
+    stack.enter_context(agent(sandbox, "packaged", packaged_config, *good_card, binary=folder / "usr/bin/meris-agent"))
+
+    stack.enter_context(agent(sandbox, "healthy", empty, *good_card))
+
+    stack.enter_context(agent(sandbox, "paused", empty, *good_card))
+    sandbox.await_status("paused")
+    run(BINARY, "pause", *flags(sandbox, "paused", empty))
+
+    simulate_card_without_driver(folder / "no-driver-sys")
+    unreadable_card = ["telemetry.backends=sysfs", f"telemetry.sysfs_root={folder}/no-driver-sys"]
+    stack.enter_context(agent(sandbox, "no-driver", empty, *unreadable_card))
+
+    config = folder / "faulty.toml"
+    command = json.dumps([sys.executable, str(DEPLOY / "tests/faulty_card.py")])
+    config.write_text(f'[telemetry]\nbackends = ["faulty"]\nplugins = [{{name = "faulty", command = {command}}}]')
+    stack.enter_context(agent(sandbox, "faulty", config, f"kubernetes.socket={folder}/kubernetes.sock"))
+    eventually(lambda: status("faulty")["sessions"], "the faulty host's session")
+    config.write_text("not TOML")
+    os.kill(status("faulty")["pid"], signal.SIGHUP)
+
+
+def prometheus_config(folder):
+    """The shipped config and rules. Rules are evaluated every second, so that the tests wait only for scrapes."""
+    targets = [{"targets": [f"127.0.0.1:{port}"], "labels": {"instance": name}} for name, port in PORTS.items()]
+    (folder / "meris-agent.targets.json").write_text(json.dumps(targets))
+    groups = [{**group, "interval": "1s"} for group in RULE_GROUPS]
+    (folder / "quick-rules.yml").write_text(yaml.safe_dump({"groups": groups}))
+    changes = {"global": {"scrape_interval": f"{SCRAPE_SECONDS}s"}, "rule_files": ["quick-rules.yml"]}
+    return scrape_config("scrape-hosts.yml") | changes
 
 
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
-    """`packaged` runs on the .deb's binary and config, and is removed. `faulty` stays, with a failing card."""
-    folder = tmp_path_factory.mktemp("fleet")
-    build_packages(folder, VERSION)
-    run("dpkg-deb", "--extract", *folder.glob("*.deb"), folder)
-    command = json.dumps([sys.executable, str(DEPLOY / "tests/faulty_card.py")])
-    plugin = f'[telemetry]\nbackends = ["faulty"]\nplugins = [{{name = "faulty", command = {command}}}]'
-    (folder / "faulty.toml").write_text(plugin)
-    ports = {"packaged": 9477, "faulty": 9478}
-    targets = [{"targets": [f"127.0.0.1:{port}"], "labels": {"instance": name}} for name, port in ports.items()]
-    (folder / "meris-agent.targets.json").write_text(json.dumps(targets))
-    packaged = folder / "usr/bin/meris-agent", folder / "etc/meris-agent/agent.toml"
+    """Five hosts, each scraped at least twice.
 
-    with (
-        sandbox_at(folder, "127.0.0.1") as sandbox,
-        agent(*packaged, sandbox, "packaged", "telemetry.backends=sysfs", f"telemetry.sysfs_root={sandbox.files}/sys"),
-        agent(BINARY, folder / "faulty.toml", sandbox, "faulty", "metrics.listen=127.0.0.1:9478"),
-        prometheus_on(folder, scrape_config("scrape-hosts.yml")),
-    ):
-        eventually(lambda: len(query("meris_session_up == 1")) == 2, "both sessions")
-        assert query('ALERTS{instance="packaged", alertstate="firing"}') == []
+    - `packaged` runs on the .deb's binary and config, and the server removes it after its first scrape.
+    - `healthy` offers its card, and `paused` withholds its own.
+    - `faulty` has a failing card, no kubelet, and a broken config that it was told to reload.
+    - `no-driver` has an NVIDIA card that shows only on the PCI bus.
+    """
+    folder = tmp_path_factory.mktemp("fleet")
+    with ExitStack() as stack:
+        sandbox = stack.enter_context(sandbox_at(folder, "127.0.0.1"))
+        start_agents(stack, sandbox)
+        sandbox.await_status("packaged")
+        sandbox.await_status("healthy")
+        stack.enter_context(prometheus_on(folder, prometheus_config(folder)))
+
+        eventually(lambda: query('meris_session_up{instance="packaged"} == 1'), "the first scrape")
+        assert query('ALERTS{instance="packaged"}') == []
         sandbox.ask("devices/packaged", "DELETE")
+        eventually(lambda: len(query("count_over_time(meris_ready[5m]) >= 2")) == len(PORTS), "the second scrapes")
         yield
 
 
-@pytest.mark.parametrize(("title", "expression"), QUERIES, ids=[title for title, _ in QUERIES])
-def test_the_panel_has_data(fleet, title, expression):
+def expanded(target):
+    """The query as Grafana would send it for all hosts, at its shortest step."""
     variables = {variable["name"]: variable.get("allValue") for variable in DASHBOARD["templating"]["list"]}
-    variables["__rate_interval"] = "5m"
-    expanded = re.sub(r"\$(\w+)", lambda match: variables[match[1]], expression)
+    # $__rate_interval is at least four scrapes. A query's "Min step" stands in for the scrape interval.
+    assumed_scrape = GRAFANA_SCRAPE_SECONDS
+    if "interval" in target:
+        assumed_scrape = 60 * int(target["interval"].removesuffix("m"))
+    variables["__rate_interval"] = f"{4 * assumed_scrape}s"
+    variables["__range"] = "6h"
+    return re.sub(r"\$(\w+)", lambda match: variables[match[1]], target["expr"])
 
-    eventually(lambda: query(expanded), f"data for {title}", seconds=30)
+
+def panel_query(title):
+    [target] = [target for panel_title, target in TARGETS if panel_title == title]
+    return expanded(target)
+
+
+def alerts_of(host):
+    return {alert["alertname"] for alert in query(f'ALERTS{{instance="{host}"}}')}
+
+
+@pytest.mark.parametrize(("title", "target"), TARGETS, ids=[title for title, _ in TARGETS])
+def test_the_panel_has_data(fleet, title, target):
+    eventually(lambda: query(expanded(target)), f"data for {title}", seconds=10)
+
+
+def test_the_panels_count_a_card_as_offered_only_while_the_server_has_it(fleet):
+    assert query(panel_query("GPUs offered") + " == 1")
+    assert query(panel_query("GPUs withheld") + " == 2")
+
+    timeline = panel_query("State of each GPU")
+    [panel] = [panel for panel in DASHBOARD["panels"] if panel["type"] == "state-timeline"]
+    [mapping] = panel["fieldConfig"]["defaults"]["mappings"]
+    shown = {}
+    for value, option in mapping["options"].items():
+        for series in query(f"({timeline}) == {value}"):
+            shown[series["instance"]] = option["text"]
+    assert shown == {"packaged": "offline", "healthy": "offered", "paused": "withheld", "faulty": "withheld"}
 
 
 def test_every_metric_in_a_rule_or_a_panel_exists(fleet):
-    expressions = [rule["expr"] for rule in RULES] + [expression for _, expression in QUERIES]
+    expressions = [rule["expr"] for rule in RULES] + [target["expr"] for _, target in TARGETS]
     used = set(re.findall(r"meris_\w+", " ".join(expressions)))
 
     assert used - {series["__name__"] for series in query('{__name__=~"meris_.+"}')} == set()
@@ -85,20 +182,29 @@ def test_a_close_with_4001_fires_the_removed_alert_and_no_other_for_that_host(fl
     assert query('ALERTS{severity="critical"}') == []
 
 
-def test_a_failing_card_raises_its_alerts(fleet):
-    alerts = {(alert["alertname"], alert["alertstate"]) for alert in query('ALERTS{instance="faulty", gpu!=""}')}
-
-    assert alerts == {
-        ("MerisGpuXid", "firing"),
-        ("MerisGpuUncorrectedEcc", "firing"),
-        ("MerisGpuOverheating", "pending"),
+def test_a_failing_host_raises_its_alerts(fleet):
+    assert alerts_of("faulty") == {
+        "MerisGpuXid",
+        "MerisGpuUncorrectedEcc",
+        "MerisGpuOverheating",
+        "MerisGpuWithheldForFault",
+        "MerisKubeletSilent",
+        "MerisReloadRefused",
     }
 
 
-def test_every_alert_has_a_runbook_entry_and_a_rule_test():
-    alerts = {rule["alert"] for rule in RULES if "alert" in rule}
+def test_a_host_that_can_read_no_card_raises_one_alert(fleet):
+    assert alerts_of("no-driver") == {"MerisNoReadableGpu"}
 
-    assert (
-        set(re.findall(r"^### (Meris\w+)", (DEPLOY.parent / "docs/monitoring.md").read_text(), re.MULTILINE)) == alerts
-    )
-    assert set(re.findall(r"Meris\w+", (DEPLOY / "prometheus/rules.test.yml").read_text())) == alerts
+
+def test_a_paused_host_never_raises_an_alert(fleet):
+    assert query('count_over_time(ALERTS{instance="paused"}[1h])') == []
+
+
+def test_every_alert_links_to_its_runbook_entry_and_has_a_rule_test():
+    manual = (DEPLOY.parent / "docs/monitoring.md").read_text()
+
+    assert set(re.findall(r"^### (Meris\w+)", manual, re.MULTILINE)) == set(ALERTS)
+    assert set(re.findall(r"Meris\w+", (DEPLOY / "prometheus/rules.test.yml").read_text())) == set(ALERTS)
+    for name, rule in ALERTS.items():
+        assert rule["annotations"]["runbook_url"] == f"docs/monitoring.md#{name.lower()}"

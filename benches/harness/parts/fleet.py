@@ -54,8 +54,10 @@ async def run(rig: Rig) -> list[Verdict]:
 
     if any(host not in table for host in hosts):
         raise Invalid("the table lacks a row for some host")
-    silent = [host for host, is_silent in hosts.items() if is_silent]
-    failed = [row["target"] for row in json.loads(report)["hosts"] if row["error"]]
-    if failed != silent:
-        raise Invalid(f"`fleet` gives an error for {len(failed)} hosts, not for the {len(silent)} silent ones")
-    return [Verdict(f"`fleet` over {HOSTS} hosts, {len(silent)} of them silent", elapsed, 10, "s")]
+    rows = json.loads(report)["hosts"]
+    if [row["target"] for row in rows] != list(hosts):
+        raise Invalid("the JSON doesn't list the hosts in the order given")
+    for row in rows:
+        if bool(row["error"]) != hosts[row["target"]]:
+            raise Invalid(f"only silent hosts should have an error, but {row['target']} has {row['error']!r}")
+    return [Verdict(f"`fleet` over {HOSTS} hosts, {HOSTS // SILENT_EVERY} of them silent", elapsed, 10, "s")]
