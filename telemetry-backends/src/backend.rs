@@ -53,6 +53,11 @@ impl Backend {
         }
     }
 
+    /// Whether it has a [`GpuProbe::task`] for each card, so that slow cards need not wait for each other.
+    pub fn works_at_once(self) -> bool {
+        self == Self::Nvml
+    }
+
     /// The vendor whose driver this back end holds open while it runs.
     pub fn vendor(self) -> Option<&'static str> {
         match self {

@@ -23,6 +23,6 @@ pub use backend::{Backend, Settings};
 pub use card::{Card, Form};
 pub use ffi::parent_death::die_with_parent;
 pub use pci::PciAddress;
-pub use probe::{ErrorKind, GpuProbe, ProbeError};
+pub use probe::{ErrorKind, GpuProbe, ProbeError, Task};
 pub use reading::{Field, GpuProcess, Reading, Throttle};
 pub use serve::serve;

@@ -28,11 +28,14 @@ pub struct Request {
     pub op: Op,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cards: Vec<String>,
+    /// The cards are slow: work on them together, and answer in any order. Plugins are never asked this.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub at_once: bool,
 }
 
 impl Request {
     pub fn new(op: Op, cards: Vec<String>) -> Self {
-        Self { v: VERSION, op, cards }
+        Self { v: VERSION, op, cards, at_once: false }
     }
 }
 

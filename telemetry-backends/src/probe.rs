@@ -2,7 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::lines::{Answer, Op};
 use crate::{Card, Reading};
+
+/// One card's `describe` or `read`, which may run on any thread.
+pub type Task = Box<dyn FnOnce() -> Result<Answer, ProbeError> + Send>;
 
 /// A source of GPU readings. Any call may block for ever or crash, so the agent makes them in a child process.
 ///
@@ -15,6 +19,10 @@ pub trait GpuProbe {
     fn describe(&mut self, key: &str) -> Result<Card, ProbeError>;
     /// One card's present state. A sleeping card is not woken.
     fn read(&mut self, key: &str) -> Result<Reading, ProbeError>;
+    /// The same work as a task that may run beside those of other cards. `None` if the cards must take turns.
+    fn task(&mut self, _op: Op, _key: &str) -> Option<Task> {
+        None
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

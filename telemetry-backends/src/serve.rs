@@ -1,6 +1,8 @@
 //! The back end's side of the lines.
 
 use std::io::{self, BufRead, Write};
+use std::sync::mpsc;
+use std::thread;
 
 use crate::lines::{Answer, Op, Request};
 use crate::{GpuProbe, ProbeError};
@@ -10,23 +12,54 @@ pub fn serve(probe: &mut dyn GpuProbe, input: impl BufRead, output: impl Write) 
     let mut writer = AnswerWriter { output, line: Vec::new() };
     for text in input.lines() {
         let request: Request = serde_json::from_str(&text?)?;
-        match request.op {
-            Op::List => writer.send(None, probe.list().map(Answer::Listed))?,
-            Op::Describe => {
-                for key in request.cards {
-                    let answer = probe.describe(&key).map(Answer::Described);
-                    writer.send(Some(key), answer)?;
-                }
-            }
-            Op::Read => {
-                for key in request.cards {
-                    let answer = probe.read(&key).map(Answer::Read);
-                    writer.send(Some(key), answer)?;
-                }
-            }
+        if request.op == Op::List {
+            writer.send(None, probe.list().map(Answer::Listed))?;
+        } else if request.at_once {
+            answer_at_once(probe, request, &mut writer)?;
+        } else {
+            answer_in_turn(probe, request.op, request.cards, &mut writer)?;
         }
     }
     Ok(())
+}
+
+fn answer_in_turn(
+    probe: &mut dyn GpuProbe,
+    op: Op,
+    keys: Vec<String>,
+    writer: &mut AnswerWriter<impl Write>,
+) -> io::Result<()> {
+    for key in keys {
+        let answer = match op {
+            Op::Describe => probe.describe(&key).map(Answer::Described),
+            _ => probe.read(&key).map(Answer::Read),
+        };
+        writer.send(Some(key), answer)?;
+    }
+    Ok(())
+}
+
+/// Gives each card a thread. Those that get none are done in turn afterwards.
+fn answer_at_once(probe: &mut dyn GpuProbe, request: Request, writer: &mut AnswerWriter<impl Write>) -> io::Result<()> {
+    let (sender, answers) = mpsc::channel();
+    let mut without_thread = Vec::new();
+    for key in request.cards {
+        let Some(task) = probe.task(request.op, &key) else {
+            without_thread.push(key);
+            continue;
+        };
+        let sender = sender.clone();
+        let its_key = key.clone();
+        let started = thread::Builder::new().spawn(move || sender.send((its_key, task())).is_ok());
+        if started.is_err() {
+            without_thread.push(key);
+        }
+    }
+    drop(sender);
+    for (key, answer) in answers {
+        writer.send(Some(key), answer)?;
+    }
+    answer_in_turn(probe, request.op, without_thread, writer)
 }
 
 struct AnswerWriter<W> {

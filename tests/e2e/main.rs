@@ -4,6 +4,7 @@
 //! `groff-base`: `cargo test --test e2e -- --ignored`.
 
 mod cards;
+mod children;
 mod commands;
 mod crashes;
 mod diagnosis;

@@ -1,62 +1,69 @@
 //! One card, as the agent knows it.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use telemetry_backends::{Card, Reading};
 
-use super::{History, PassedOver};
+use super::counters::Counters;
+use super::xids::{XidCounts, XidReporters};
+use super::{ChildId, History, PassedOver, clean};
 use crate::state::KnownCard;
-
-/// Bounds what a plugin that invents XIDs can make us keep.
-const MAX_XID_KINDS: usize = 64;
 
 #[derive(Default)]
 pub struct CardState {
     pub card: Card,
-    /// The back end that reads it, or would if it could.
+    /// The backend that reads it, or would if it could. `None` if no backend lists it.
     pub backend: Option<usize>,
     pub history: History,
-    pub xids: BTreeMap<u32, u64>,
-    /// Why no back end reads it.
+    pub xids: XidCounts,
+    /// Why no backend reads it.
     pub problem: Option<String>,
+    /// Why the settings pass it over, whatever its health.
     pub unwanted: Option<PassedOver>,
     /// Its unsupported load would keep the whole host busy.
     pub left_out: bool,
     pub released: bool,
     /// It has been read within the last 30 s.
     pub present: bool,
-    /// It has been lent, so its absence is news.
+    /// It could be lent at least once, so it is stored and keeps its metrics after it disappears.
     pub known: bool,
-    /// It is absent, and another card is at its PCI address.
+    /// It is absent, and another card has taken its PCI address.
     pub replaced: bool,
+    /// The last backend that listed it.
     pub last_backend: Option<usize>,
     pub asleep: bool,
     pub load_unsupported: bool,
+    pub xid_reporters: XidReporters,
+    pub counters: Counters,
 }
 
 impl CardState {
     pub fn recalled(known: &KnownCard) -> Self {
         let mut card = Card::new(&known.name, &known.vendor);
-        (card.uuid, card.pci, card.form) = (known.uuid.clone(), known.pci, known.form);
+        card.uuid.clone_from(&known.uuid);
+        card.pci = known.pci;
+        card.form = known.form;
         Self { card, ..Self::default() }
     }
 
-    /// Says whether more than the figures changed.
-    pub fn record(&mut self, now: Duration, mut reading: Reading) -> bool {
-        reading.drop_impossible(self.card.memory_total_bytes);
-        for xid in std::mem::take(&mut reading.xids) {
-            if self.xids.len() < MAX_XID_KINDS || self.xids.contains_key(&xid) {
-                *self.xids.entry(xid).or_default() += 1;
-            }
-        }
-        let before = (self.present, self.asleep, self.load_unsupported);
+    /// Whether `reading` would change more than the figures.
+    pub(super) fn is_changed_by(&self, reading: &Reading) -> bool {
+        let changes_load_support = !reading.asleep && reading.load_unsupported != self.load_unsupported;
+        !self.present || reading.asleep != self.asleep || changes_load_support
+    }
+
+    /// Returns the XIDs that are new.
+    pub(super) fn record(&mut self, now: Duration, child: ChildId, reading: Reading) -> Vec<u32> {
+        let mut reading = clean::reading(reading, self.card.memory_total_bytes);
+        let reported = std::mem::take(&mut reading.xids);
+        let new_xids = self.xid_reporters.count(now, child, &reported, &mut self.xids);
+        self.counters.convert(now, child, &mut reading);
         self.asleep = reading.asleep;
         if !reading.asleep {
             self.load_unsupported = reading.load_unsupported;
         }
         self.history.record(now, reading);
-        before != (true, self.asleep, self.load_unsupported)
+        new_xids
     }
 
     /// The settings allow lending it.

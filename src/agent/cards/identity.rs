@@ -1,4 +1,4 @@
-//! Gives each card one id, whichever back end sees it and whatever that one can't read.
+//! Gives each card one id, whichever backend sees it and whatever that one can't read.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,56 +6,116 @@ use telemetry_backends::{Card, PciAddress};
 
 use crate::state::KnownCard;
 
-/// One back end's view of one card.
-pub struct Seen<'a> {
+/// One backend's view of one card.
+pub struct Description<'a> {
     pub backend: &'a str,
     pub key: &'a str,
     pub card: &'a Card,
 }
 
-/// The id and the usable UUID of each of `seen`, in order.
-pub fn identify(seen: &[Seen], known: &[KnownCard]) -> Vec<(String, Option<String>)> {
-    let mut given = HashSet::new();
-    let claims = seen.iter().filter_map(|seen| Some((seen.backend, seen.card.uuid.as_deref()?)));
-    let shared: HashSet<_> = claims.filter(|claim| !given.insert(*claim)).map(|(_, uuid)| uuid).collect();
-    let usable = |uuid: &&str| !is_placeholder(uuid) && !shared.contains(uuid);
-    let uuids: Vec<_> = seen.iter().map(|seen| seen.card.uuid.as_deref().filter(usable)).collect();
-
-    let mut by_uuid: HashMap<String, &str> =
-        known.iter().filter_map(|card| Some((card.uuid.as_ref()?.to_lowercase(), card.id.as_str()))).collect();
-    let last_at: HashMap<PciAddress, &KnownCard> = known.iter().filter_map(|card| Some((card.pci?, card))).collect();
-    let mut now_at: HashMap<PciAddress, (&str, &str)> = HashMap::new();
-
-    // Cards with a UUID go first: they settle who is at each address for the back ends that give none.
-    let mut ids: Vec<Option<&str>> = Vec::new();
-    for (seen, uuid) in seen.iter().zip(&uuids) {
-        ids.push(uuid.map(|uuid| {
-            let here =
-                seen.card.pci.and_then(|pci| now_at.get(&pci)).filter(|(by, _)| *by != seen.backend).map(|(_, id)| *id);
-            let was_here = seen.card.pci.and_then(|pci| last_at.get(&pci)).filter(|known| known.uuid.is_none());
-            // The first back end's word on an address stands, over a later one's stale or differently spelt UUID.
-            let id = here.unwrap_or_else(|| {
-                *by_uuid.entry(uuid.to_lowercase()).or_insert(was_here.map_or(uuid, |known| &known.id))
-            });
-            now_at.extend(seen.card.pci.map(|pci| (pci, (seen.backend, id))));
-            id
-        }));
-    }
-    let by_address = |seen: &Seen| {
-        let Some(pci) = seen.card.pci else { return format!("{}:{}", seen.backend, seen.key) };
-        let still_here =
-            |known: &&&KnownCard| known.vendor == seen.card.vendor && !now_at.values().any(|(_, id)| *id == known.id);
-        let id = now_at.get(&pci).map(|(_, id)| *id).or_else(|| Some(&last_at.get(&pci).filter(still_here)?.id));
-        id.map_or_else(|| pci.to_string(), str::to_owned)
-    };
-    let rows = seen.iter().zip(ids).zip(&uuids);
-    rows.map(|((seen, id), uuid)| (id.map_or_else(|| by_address(seen), str::to_owned), uuid.map(str::to_owned)))
-        .collect()
+pub struct Identity {
+    pub id: String,
+    /// `None` also for a placeholder, and for one that two cards share.
+    pub uuid: Option<String>,
 }
 
+/// The identity of each of `descriptions`, in order.
+pub fn identify(descriptions: &[Description], known: &[KnownCard]) -> Vec<Identity> {
+    let uuids = usable_uuids(descriptions);
+    let mut ids = Ids::new(known);
+    // Cards with a UUID go first: they settle which card is at each address for the backends that give none.
+    let mut ids_by_uuid = Vec::new();
+    for (description, uuid) in descriptions.iter().zip(&uuids) {
+        ids_by_uuid.push(uuid.map(|uuid| ids.by_uuid(description, uuid)));
+    }
+    let mut identities = Vec::new();
+    for (index, description) in descriptions.iter().enumerate() {
+        let id = match ids_by_uuid[index] {
+            Some(id) => id.to_owned(),
+            None => ids.by_address(description),
+        };
+        identities.push(Identity { id, uuid: uuids[index].map(str::to_owned) });
+    }
+    identities
+}
+
+fn usable_uuids<'a>(descriptions: &[Description<'a>]) -> Vec<Option<&'a str>> {
+    let mut given = HashSet::new();
+    let mut shared = HashSet::new();
+    for description in descriptions {
+        let Some(uuid) = description.card.uuid.as_deref() else { continue };
+        let is_first = given.insert((description.backend, uuid));
+        if !is_first {
+            shared.insert(uuid);
+        }
+    }
+    let is_usable = |uuid: &&str| !is_placeholder(uuid) && !shared.contains(uuid);
+    descriptions.iter().map(|description| description.card.uuid.as_deref().filter(is_usable)).collect()
+}
+
+/// All zeros, or all ones.
 fn is_placeholder(uuid: &str) -> bool {
     let digits = uuid.strip_prefix("GPU-").unwrap_or(uuid);
-    ['0', 'f'].into_iter().any(|filler| digits.chars().all(|c| c == '-' || c.eq_ignore_ascii_case(&filler)))
+    let is_all = |filler: char| digits.chars().all(|c| c == '-' || c.eq_ignore_ascii_case(&filler));
+    is_all('0') || is_all('f')
+}
+
+/// The card at an address, and the backend that says so.
+struct Occupant<'a> {
+    id: &'a str,
+    backend: &'a str,
+}
+
+struct Ids<'a> {
+    /// By UUID in lower case.
+    of_uuid: HashMap<String, &'a str>,
+    stored_at: HashMap<PciAddress, &'a KnownCard>,
+    now_at: HashMap<PciAddress, Occupant<'a>>,
+}
+
+impl<'a> Ids<'a> {
+    fn new(known: &'a [KnownCard]) -> Self {
+        let mut ids = Self { of_uuid: HashMap::new(), stored_at: HashMap::new(), now_at: HashMap::new() };
+        for card in known {
+            if let Some(uuid) = &card.uuid {
+                ids.of_uuid.insert(uuid.to_lowercase(), &card.id);
+            }
+            if let Some(pci) = card.pci {
+                ids.stored_at.insert(pci, card);
+            }
+        }
+        ids
+    }
+
+    fn by_uuid(&mut self, description: &Description<'a>, uuid: &'a str) -> &'a str {
+        let Some(pci) = description.card.pci else { return self.of_uuid.entry(uuid.to_lowercase()).or_insert(uuid) };
+        let id = match self.now_at.get(&pci) {
+            // The first backend's word on an address stands, over a later one's stale or differently spelt UUID.
+            Some(occupant) if occupant.backend != description.backend => occupant.id,
+            _ => {
+                // A card that was stored before it gave a UUID keeps its id.
+                let stored_here = self.stored_at.get(&pci).filter(|known| known.uuid.is_none());
+                let new_id = stored_here.map_or(uuid, |known| &known.id);
+                self.of_uuid.entry(uuid.to_lowercase()).or_insert(new_id)
+            }
+        };
+        self.now_at.insert(pci, Occupant { id, backend: description.backend });
+        id
+    }
+
+    fn by_address(&self, description: &Description) -> String {
+        let Some(pci) = description.card.pci else { return format!("{}:{}", description.backend, description.key) };
+        if let Some(occupant) = self.now_at.get(&pci) {
+            return occupant.id.to_owned();
+        }
+        if let Some(known) = self.stored_at.get(&pci) {
+            let has_moved = self.now_at.values().any(|occupant| occupant.id == known.id);
+            if known.vendor == description.card.vendor && !has_moved {
+                return known.id.clone();
+            }
+        }
+        pci.to_string()
+    }
 }
 
 #[cfg(test)]
@@ -65,7 +125,7 @@ mod tests {
     use super::*;
     use crate::testing::card;
 
-    /// Each card is its back end, its bus and its UUID; each known one its id, its bus and its UUID.
+    /// Each card is its backend, its bus and its UUID; each known one its id, its bus and its UUID.
     fn ids(cards: &[(&str, u8, &str)], known: &[(&str, u8, &str)]) -> Vec<String> {
         let make = |bus, uuid: &str| {
             let mut card = card(bus);
@@ -77,8 +137,8 @@ mod tests {
             KnownCard { id: id.into(), uuid, pci, name, vendor, form: Form::Discrete }
         };
         let cards: Vec<_> = cards.iter().map(|&(backend, bus, uuid)| (backend, make(bus, uuid))).collect();
-        let seen: Vec<_> = cards.iter().map(|(backend, card)| Seen { backend, key: "k", card }).collect();
-        identify(&seen, &Vec::from_iter(known.iter().map(remember))).into_iter().map(|(id, _)| id).collect()
+        let seen: Vec<_> = cards.iter().map(|(backend, card)| Description { backend, key: "k", card }).collect();
+        identify(&seen, &Vec::from_iter(known.iter().map(remember))).into_iter().map(|identity| identity.id).collect()
     }
 
     #[test]

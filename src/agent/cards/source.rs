@@ -1,4 +1,4 @@
-//! What one back end has said so far.
+//! What one backend has said so far.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -6,23 +6,32 @@ use std::time::Duration;
 use telemetry_backends::lines::Op;
 use telemetry_backends::{Backend, Card, ProbeError};
 
-use crate::text::printable;
+/// How many cards' errors one message quotes.
+const MAX_QUOTED_ERRORS: usize = 4;
 
-/// A petabyte. Sizes are summed, so an absurd one must not get in.
-const MAX_MEMORY_BYTES: u64 = 1 << 50;
+/// Names one child process of a backend. No name is used twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ChildId {
+    /// Its backend's place in `telemetry.backends`.
+    pub backend: usize,
+    pub number: u64,
+}
 
 #[derive(Default)]
 pub struct Source {
     pub name: String,
     /// Why it isn't being run.
     pub dormant: Option<&'static str>,
-    /// How its latest listing went, once there has been one.
+    /// How its latest `list` went, once there has been one.
     pub listed: Option<Result<(), ProbeError>>,
-    pub sightings: BTreeMap<String, Listing>,
+    /// By the backend's own key for each card.
+    pub listings: BTreeMap<String, Listing>,
     pub errors: u64,
     pub restarts: u64,
     /// How long its latest request for readings took.
     pub read_time: Option<Duration>,
+    /// The UUIDs that it had described when it was stopped. They hold until it has listed again.
+    pub(super) uuids_when_stopped: Vec<String>,
 }
 
 impl Source {
@@ -31,24 +40,64 @@ impl Source {
     }
 
     pub fn summary(&self) -> String {
-        match (self.dormant, &self.listed, self.sightings.len()) {
-            (Some(reason), ..) => format!("not started: {reason}"),
-            (_, None, _) => "still loading".into(),
-            (_, Some(Err(error)), _) => error.message.clone(),
-            (.., 0) => "it lists no card".into(),
-            (.., 1) => "it lists 1 card".into(),
-            (.., cards) => format!("it lists {cards} cards"),
+        if let Some(reason) = self.dormant {
+            return format!("not started: {reason}");
         }
+        match &self.listed {
+            None => "still loading".into(),
+            Some(Err(error)) => error.message.clone(),
+            Some(Ok(())) => self.list_summary(),
+        }
+    }
+
+    fn list_summary(&self) -> String {
+        let count = match self.listings.len() {
+            0 => "it lists no card".into(),
+            1 => "it lists 1 card".into(),
+            cards => format!("it lists {cards} cards"),
+        };
+        match self.why_unidentified() {
+            Some(reasons) => format!("{count}, and can't identify {}: {reasons}", self.unidentified().count()),
+            None => count,
+        }
+    }
+
+    /// The key and the error of each card that it lists and can't describe. Such a card has no id.
+    pub fn unidentified(&self) -> impl Iterator<Item = (&str, &str)> {
+        let undescribed = self.listings.iter().filter(|(_, listing)| listing.card.is_none());
+        undescribed.filter_map(|(key, listing)| Some((key.as_str(), listing.problem()?)))
+    }
+
+    /// The first few of those errors, if there are any.
+    pub(super) fn why_unidentified(&self) -> Option<String> {
+        let mut reasons: Vec<_> = self.unidentified().map(|(_, reason)| reason).take(MAX_QUOTED_ERRORS).collect();
+        reasons.dedup();
+        if reasons.is_empty() { None } else { Some(reasons.join(" | ")) }
+    }
+
+    pub(super) fn uuids(&self) -> impl Iterator<Item = &String> {
+        let described = self.listings.values().filter_map(|listing| listing.uuid.as_ref());
+        described.chain(&self.uuids_when_stopped)
+    }
+
+    pub(super) fn stop(&mut self) {
+        self.uuids_when_stopped = self.uuids().cloned().collect();
+        self.listings.clear();
+        self.listed = None;
+        self.read_time = None;
     }
 }
 
-/// One card, as this back end sees it.
+/// One card, as one backend sees it.
 #[derive(Default)]
 pub struct Listing {
+    /// `None` until the backend has described it.
     pub card: Option<Card>,
     pub id: Option<String>,
-    /// The request that last failed, and how.
-    pub trouble: Option<(Op, String)>,
+    /// The description's, unless that is a placeholder or another card has it too.
+    pub(super) uuid: Option<String>,
+    /// The request that fails, and its latest error.
+    pub(super) failure: Option<(Op, String)>,
 }
 
 impl Listing {
@@ -56,22 +105,15 @@ impl Listing {
         self.card.as_ref().is_some_and(|card| card.unreadable.is_none())
     }
 
-    /// Why this back end gives no readings for the card.
+    /// Why this backend gives no readings for the card.
     pub fn problem(&self) -> Option<&str> {
-        self.trouble.as_ref().map(|(_, message)| message.as_str()).or(self.card.as_ref()?.unreadable.as_deref())
+        if let Some((_, message)) = &self.failure {
+            return Some(message);
+        }
+        self.card.as_ref()?.unreadable.as_deref()
     }
-}
 
-/// Makes a description safe to show and to sum, and settles the card's size.
-pub fn vetted(mut card: Card, host_memory_bytes: u64) -> Card {
-    let optional = [&mut card.uuid, &mut card.driver, &mut card.unreadable].into_iter().flatten();
-    optional.chain([&mut card.name, &mut card.vendor]).for_each(|text| *text = printable(text));
-    card.vendor.make_ascii_lowercase();
-    card.device_files.truncate(16);
-    let size = if card.shares_system_memory { Some(host_memory_bytes) } else { card.memory_total_bytes };
-    card.memory_total_bytes = size.filter(|bytes| (1 << 20..=MAX_MEMORY_BYTES).contains(bytes));
-    if card.memory_total_bytes.is_none() {
-        card.unreadable.get_or_insert_with(|| "its memory size is unknown".into());
+    pub(super) fn fails_to_read(&self) -> bool {
+        matches!(self.failure, Some((Op::Read, _)))
     }
-    card
 }

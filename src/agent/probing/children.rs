@@ -1,12 +1,8 @@
 //! The child processes that exist, from their start until nothing is left of them.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use super::ChildId;
-
-/// A killed child that is still there after this long is stuck in the kernel.
-const STUCK_AFTER: Duration = Duration::from_secs(2);
 
 /// A backend's child process.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,7 +17,7 @@ pub struct Process {
 struct Child {
     pid: Option<u32>,
     last_stderr_line: Option<String>,
-    killed_at: Option<Duration>,
+    is_killed: bool,
 }
 
 #[derive(Default)]
@@ -44,9 +40,9 @@ impl Children {
         }
     }
 
-    pub fn killed(&mut self, id: ChildId, now: Duration) {
+    pub fn killed(&mut self, id: ChildId) {
         if let Some(child) = self.0.get_mut(&id) {
-            child.killed_at = Some(now);
+            child.is_killed = true;
         }
     }
 
@@ -58,18 +54,16 @@ impl Children {
         self.0.get(&id)?.last_stderr_line.as_deref()
     }
 
-    /// How many of a backend's children have outlived being killed.
-    pub fn stuck(&self, backend: usize, now: Duration) -> usize {
-        let of_backend = self.0.iter().filter(|(id, _)| id.backend == backend);
-        let kill_times = of_backend.filter_map(|(_, child)| child.killed_at);
-        kill_times.filter(|time| now >= *time + STUCK_AFTER).count()
+    /// How many of a backend's children were killed and haven't ended. One that is stuck in the kernel never does.
+    pub fn dying(&self, backend: usize) -> usize {
+        self.0.iter().filter(|(id, child)| id.backend == backend && child.is_killed).count()
     }
 
     pub fn processes(&self) -> Vec<Process> {
         let mut processes = Vec::new();
         for (id, child) in &self.0 {
             if let Some(pid) = child.pid {
-                processes.push(Process { pid, backend: id.backend, dying: child.killed_at.is_some() });
+                processes.push(Process { pid, backend: id.backend, dying: child.is_killed });
             }
         }
         processes

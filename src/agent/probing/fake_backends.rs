@@ -25,13 +25,26 @@ pub struct Script {
     card: Card,
     pub reading: Reading,
     pub fault: Option<Fault>,
+    /// How long each answer takes.
     pub delay: Duration,
+    /// How much longer a child's first answer takes.
+    pub open_delay: Duration,
+    /// The fault is in reading, and the card still describes itself.
+    pub fails_only_reads: bool,
     pub described: u32,
 }
 
 impl Script {
     fn bus(&self) -> u8 {
         self.card.pci.unwrap().bus
+    }
+
+    fn time_in(&self, child: &Child) -> Duration {
+        if child.opened.contains(&self.bus()) { self.delay } else { self.delay + self.open_delay }
+    }
+
+    fn fault_in(&self, op: Op) -> Option<Fault> {
+        self.fault.filter(|_| op == Op::Read || !self.fails_only_reads)
     }
 }
 
@@ -45,9 +58,15 @@ struct Backend {
 #[derive(Default)]
 struct Child {
     owed: VecDeque<(Op, Option<String>)>,
-    /// When it began on the first of those.
+    /// It works on all of those, not just on the first.
+    at_once: bool,
+    /// When it began on that work.
     since: Duration,
     hung: bool,
+    /// Its library no longer gives any card's load.
+    is_spoilt: bool,
+    /// By bus, the XIDs that it has yet to report.
+    xids: BTreeMap<u8, Vec<u32>>,
     opened: BTreeSet<u8>,
 }
 
@@ -58,6 +77,10 @@ pub struct FakeBackends {
     /// A child that hangs is never reaped, as if it were stuck in the kernel.
     pub hung_children_linger: bool,
     pub unkillable: usize,
+    /// Children can't start threads, so they answer in turn however they are asked.
+    pub has_no_threads: bool,
+    /// The most children that have lived at one time.
+    pub most_children: usize,
     backends: Vec<Backend>,
     children: BTreeMap<ChildId, Child>,
     /// Starts and deaths, each with its time.
@@ -77,7 +100,15 @@ impl FakeBackends {
 
     pub fn plug(&mut self, backend: &str, card: Card) {
         self.unplug(backend, card.pci.unwrap().bus);
-        let script = Script { card, reading: reading(5.0), fault: None, delay: Duration::ZERO, described: 0 };
+        let script = Script {
+            card,
+            reading: reading(5.0),
+            fault: None,
+            delay: Duration::ZERO,
+            open_delay: Duration::ZERO,
+            fails_only_reads: false,
+            described: 0,
+        };
         self.backend(backend).cards.push(script);
     }
 
@@ -102,6 +133,20 @@ impl FakeBackends {
         self.children.values().any(|child| child.opened.contains(&bus))
     }
 
+    /// As a suspend may: the children that live now never give a load again.
+    pub fn spoil_children(&mut self) {
+        for child in self.children.values_mut() {
+            child.is_spoilt = true;
+        }
+    }
+
+    /// Every child that has the card open is told.
+    pub fn raise_xid(&mut self, bus: u8, xid: u32) {
+        for child in self.children.values_mut().filter(|child| child.opened.contains(&bus)) {
+            child.xids.entry(bus).or_default().push(xid);
+        }
+    }
+
     /// The agent has ended, and its children with it. The cards stay as they are.
     pub fn kill_all(&mut self) {
         self.children.clear();
@@ -114,6 +159,7 @@ impl FakeBackends {
                 assert_eq!(self.backends[child.backend].name, backend);
                 self.spawns += 1;
                 self.children.insert(child, Child::default());
+                self.most_children = self.most_children.max(self.children.len());
                 self.notices.push((now, ProbeEvent::Started { child, pid: 1000 + self.spawns }));
             }
             ProbeCommand::Ask { child, request } => self.ask(now, child, request),
@@ -129,7 +175,7 @@ impl FakeBackends {
     }
 
     pub fn next_event_time(&self) -> Option<Duration> {
-        let answers = self.children.keys().filter_map(|id| self.answer_time(*id));
+        let answers = self.children.keys().filter_map(|id| self.next_answer(*id)).map(|(time, _)| time);
         answers.chain(self.notices.iter().map(|(time, _)| *time)).min()
     }
 
@@ -137,8 +183,8 @@ impl FakeBackends {
         let mut events: Vec<_> = self.notices.drain(..).map(|(_, event)| event).collect();
         let ids: Vec<_> = self.children.keys().copied().collect();
         for id in ids {
-            while let Some(time) = self.answer_time(id).filter(|time| *time <= now) {
-                events.extend(self.answer(time, id));
+            while let Some((time, place)) = self.next_answer(id).filter(|(time, _)| *time <= now) {
+                events.extend(self.answer(time, id, place));
             }
         }
         events
@@ -148,6 +194,7 @@ impl FakeBackends {
         let child = self.children.get_mut(&id).unwrap();
         assert!(child.owed.is_empty(), "a child has one request at a time");
         child.since = now;
+        child.at_once = request.at_once && !self.has_no_threads;
         if request.op == Op::Read {
             self.read_requests += 1;
         }
@@ -159,25 +206,35 @@ impl FakeBackends {
         }
     }
 
-    fn answer_time(&self, id: ChildId) -> Option<Duration> {
-        let child = self.children.get(&id).filter(|child| !child.hung)?;
-        let (_, key) = child.owed.front()?;
-        let script = key.as_ref().and_then(|key| self.backends[id.backend].cards.get(key.parse::<usize>().unwrap()));
-        Some(child.since + script.map_or(Duration::ZERO, |script| script.delay) + LATENCY)
+    /// When the child next answers, and which of the answers that it owes.
+    fn next_answer(&self, id: ChildId) -> Option<(Duration, usize)> {
+        let child = &self.children[&id];
+        if child.hung && !child.at_once {
+            return None;
+        }
+        let at_work = if child.at_once { child.owed.len() } else { 1 };
+        let times = child.owed.iter().take(at_work).map(|(_, key)| {
+            let script =
+                key.as_ref().and_then(|key| self.backends[id.backend].cards.get(key.parse::<usize>().unwrap()));
+            child.since + LATENCY + script.map_or(Duration::ZERO, |script| script.time_in(child))
+        });
+        times.zip(0..).min()
     }
 
-    fn answer(&mut self, now: Duration, id: ChildId) -> Option<ProbeEvent> {
+    fn answer(&mut self, now: Duration, id: ChildId, place: usize) -> Option<ProbeEvent> {
         let backend = &mut self.backends[id.backend];
         let child = self.children.get_mut(&id).unwrap();
-        let (op, key) = child.owed.pop_front().unwrap();
-        child.since = now;
+        let (op, key) = child.owed.remove(place).unwrap();
+        if !child.at_once {
+            child.since = now;
+        }
         let keys = (0..backend.cards.len()).map(|index| index.to_string()).collect();
         let script = key.as_ref().and_then(|key| backend.cards.get_mut(key.parse::<usize>().unwrap()));
         if let Some(script) = &script {
             child.opened.insert(script.bus());
         }
         let lost = Answer::Error(ProbeError::lost("it fell off the bus"));
-        let answer = match backend.fault.or(script.as_ref().and_then(|script| script.fault)) {
+        let answer = match backend.fault.or(script.as_ref().and_then(|script| script.fault_in(op))) {
             Some(Fault::Hang) => {
                 child.hung = true;
                 return None;
@@ -189,7 +246,7 @@ impl FakeBackends {
             Some(Fault::Rubbish) => return Some(ProbeEvent::Line { child: id, line: b"Traceback\n".into() }),
             Some(Fault::Lost) => lost,
             None if op == Op::List => Answer::Listed(keys),
-            None => script.map_or(lost, |script| healthy_answer(op, script)),
+            None => script.map_or(lost, |script| healthy_answer(op, script, child)),
         };
         let mut line = Vec::new();
         answer.encode(key, &mut line).unwrap();
@@ -197,9 +254,14 @@ impl FakeBackends {
     }
 }
 
-fn healthy_answer(op: Op, script: &mut Script) -> Answer {
+fn healthy_answer(op: Op, script: &mut Script, child: &mut Child) -> Answer {
     if op == Op::Read {
-        return Answer::Read(script.reading.clone());
+        let mut reading = script.reading.clone();
+        reading.xids.extend(child.xids.remove(&script.bus()).unwrap_or_default());
+        if child.is_spoilt {
+            reading.compute_percent = None;
+        }
+        return Answer::Read(reading);
     }
     script.described += 1;
     Answer::Described(script.card.clone())

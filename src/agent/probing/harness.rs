@@ -17,6 +17,8 @@ pub struct Harness {
     pub inventory: Inventory,
     pub state: State,
     pub prober: Prober,
+    /// Every XID that the prober has called new.
+    pub xids: Vec<u32>,
     backends: FakeBackends,
 }
 
@@ -36,6 +38,7 @@ impl Harness {
             inventory: Inventory::new(&config, &State::default(), Self::HOST_MEMORY),
             state: State::default(),
             prober: Prober::new(&config),
+            xids: Vec::new(),
             backends: FakeBackends::new(backends),
             config,
         }
@@ -45,6 +48,14 @@ impl Harness {
     pub fn store(&mut self, change: Change) {
         self.state.apply(&change);
         self.inventory.recall(&self.state);
+    }
+
+    /// Keeps the stored state and the cards.
+    pub fn restart_agent(&mut self) {
+        self.backends.kill_all();
+        self.now = Duration::ZERO;
+        self.inventory = Inventory::new(&self.config, &self.state, Self::HOST_MEMORY);
+        self.prober = Prober::new(&self.config);
     }
 
     pub fn run(&mut self, seconds: f64) {
@@ -68,6 +79,10 @@ impl Harness {
         let update = self.prober.handle(self.now, &self.config, &mut self.inventory, events);
         for command in update.commands {
             self.backends.execute(self.now, command);
+        }
+        for read in update.read {
+            assert!(self.inventory.cards.contains_key(&read.id));
+            self.xids.extend(read.xids);
         }
         for id in update.forgotten {
             self.state.apply(&Change::CardForgotten(id));

@@ -2,15 +2,8 @@
 
 use telemetry_backends::lines::Request;
 
+use super::ChildId;
 use crate::state::KnownCard;
-
-/// Names one child process. No name is used twice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ChildId {
-    /// Its backend's place in `telemetry.backends`.
-    pub backend: usize,
-    pub number: u64,
-}
 
 #[derive(Debug)]
 pub enum ProbeEvent {

@@ -1,48 +1,53 @@
-//! Turns what the children say, and the passing of time, into the inventory and into orders. Pure.
+//! Turns what the children say, and the passing of time, into the inventory and into commands.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use telemetry_backends::ProbeError;
 use telemetry_backends::lines::{Answer, Op};
+use telemetry_backends::{Backend, ErrorKind, ProbeError};
 
 use super::children::{Children, Process};
-use super::schedule::{LOAD_TIMEOUT, Order, Outcome, Schedule};
-use super::{CardRead, ChildId, ProbeCommand, ProbeEvent, ProbeUpdate};
-use crate::agent::cards::inventory::Inventory;
+use super::schedule::{Order, Outcome, Schedule};
+use super::timing::next_second;
+use super::{CardRead, ChildId, ProbeCommand, ProbeEvent, ProbeUpdate, lines};
+use crate::agent::cards::Inventory;
 use crate::settings::Config;
-use crate::text::printable;
 
-/// Sessions wait this long at most for a slow back end.
-const START_PATIENCE: Duration = Duration::from_secs(10);
-
-/// All periodic work falls on whole seconds, so that it shares one wake-up.
-pub fn next_second(now: Duration) -> Duration {
-    Duration::from_secs(now.as_secs() + 1)
-}
+/// Sessions wait this long at most for a slow backend.
+const START_TIMEOUT: Duration = Duration::from_secs(10);
+/// Or this long while cards are slow to open, as a `hello` without them would soon have to be replaced.
+const SLOW_START_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Prober {
+    /// One for each backend.
     schedules: Vec<Schedule>,
-    /// For each back end, the keys of the released cards that its children have been replaced for.
-    let_go: Vec<HashSet<String>>,
+    /// For each backend, the keys of the released cards that none of its children has open.
+    closed_keys: Vec<BTreeSet<String>>,
     children: Children,
     next_tick: Duration,
+}
+
+/// What one call of [`Prober::handle`] works with.
+struct Context<'a> {
+    now: Duration,
+    config: &'a Config,
+    inventory: &'a mut Inventory,
     update: ProbeUpdate,
 }
 
 impl Prober {
     pub fn new(config: &Config) -> Self {
-        let backends = config.telemetry.backends.len();
+        let backends = &config.telemetry.backends;
+        let has_threads = |name: &str| Backend::named(name).is_some_and(Backend::works_at_once);
         Self {
-            schedules: std::iter::repeat_with(Schedule::default).take(backends).collect(),
-            let_go: vec![HashSet::new(); backends],
+            schedules: backends.iter().map(|name| Schedule::new(has_threads(name))).collect(),
+            closed_keys: vec![BTreeSet::new(); backends.len()],
             children: Children::default(),
             next_tick: Duration::ZERO,
-            update: ProbeUpdate::default(),
         }
     }
 
-    /// With no events, it only acts on the time.
+    /// With no events, it only acts on the time and on what has changed in `inventory`.
     pub fn handle(
         &mut self,
         now: Duration,
@@ -50,186 +55,217 @@ impl Prober {
         inventory: &mut Inventory,
         events: Vec<ProbeEvent>,
     ) -> ProbeUpdate {
+        let mut context = Context { now, config, inventory, update: ProbeUpdate::default() };
         for event in events {
-            match event {
-                ProbeEvent::Started { child, pid } => self.children.started(child, pid),
-                ProbeEvent::Line { child, line } => {
-                    if let Err(what) = self.line(now, config, inventory, child, &line) {
-                        self.fault(now, config, inventory, child, &what);
-                    }
-                }
-                ProbeEvent::Stderr { child, line } => self.children.wrote_to_stderr(child, line),
-                ProbeEvent::Ended { child, how } => self.fault(now, config, inventory, child, &how),
-                ProbeEvent::Reaped { child } => self.children.reaped(child),
-            }
+            self.take_event(&mut context, event);
         }
-        while let Some((child, what)) = self.overdue(now, config) {
-            self.fault(now, config, inventory, child, &what);
-        }
-        self.orders(now, config, inventory);
-        std::mem::take(&mut self.update)
+        self.notice_hangs(&mut context);
+        self.update_inventory(&mut context);
+        self.give_commands(&mut context);
+        context.update
     }
 
     /// When [`Self::handle`] is next due if no child speaks.
     pub fn deadline(&self, config: &Config) -> Duration {
-        self.deadlines(config).map(|(_, deadline)| deadline).fold(self.next_tick, Duration::min)
+        let deadlines = self.schedules.iter().filter_map(|schedule| schedule.deadline(config.telemetry.timeout));
+        deadlines.fold(self.next_tick, Duration::min)
     }
 
     pub fn processes(&self) -> Vec<Process> {
         self.children.processes()
     }
 
-    fn deadlines(&self, config: &Config) -> impl Iterator<Item = (ChildId, Duration)> {
-        let schedules = self.schedules.iter().enumerate();
-        schedules.flat_map(|(backend, schedule)| {
-            schedule.deadlines(config.telemetry.timeout).map(move |(number, time)| (ChildId { backend, number }, time))
-        })
-    }
-
-    /// A child whose answer is overdue, and the words for that.
-    fn overdue(&self, now: Duration, config: &Config) -> Option<(ChildId, String)> {
-        let (child, _) = self.deadlines(config).find(|(_, deadline)| now >= *deadline)?;
-        let listing = matches!(self.schedules[child.backend].expected(child.number), Some(Some((Op::List, _))));
-        let waited = humantime::format_duration(if listing { LOAD_TIMEOUT } else { config.telemetry.timeout });
-        Some((child, format!("hung: it gave no answer within {waited}")))
-    }
-
-    /// Takes a line from a child. An error is for [`Self::fault`].
-    fn line(
-        &mut self,
-        now: Duration,
-        config: &Config,
-        inventory: &mut Inventory,
-        child: ChildId,
-        line: &[u8],
-    ) -> Result<(), String> {
-        let quoted = || printable(&String::from_utf8_lossy(&line[..line.len().min(80)]));
-        let answer = match self.schedules[child.backend].expected(child.number) {
-            None => return Ok(()),
-            Some(None) => return Err(format!("wrote a line that wasn't asked for: {}", quoted())),
-            Some(Some((op, key))) => Answer::decode(line, op, key),
-        };
-        let answer =
-            answer.map_err(|problem| format!("gave a bad answer: {problem}; the line starts: {}", quoted()))?;
-        let outcome = if matches!(answer, Answer::Error(_)) { Outcome::Error } else { Outcome::Answered };
-        self.take(now, config, inventory, child, answer, outcome);
-        Ok(())
-    }
-
-    /// A child hung, died or broke the rules. The card that it was on takes the blame.
-    fn fault(&mut self, now: Duration, config: &Config, inventory: &mut Inventory, child: ChildId, what: &str) {
-        if self.schedules[child.backend].expected(child.number).is_some() {
-            let source = &mut inventory.sources[child.backend];
-            source.restarts += 1;
-            let mut message = format!("{} {what}", source.name);
-            if let Some(line) = self.children.last_stderr_line(child) {
-                message = format!("{message}; its last line on stderr: {line}");
-            }
-            let error = ProbeError::failed(message);
-            self.take(now, config, inventory, child, Answer::Error(error), Outcome::Fault);
-        }
-    }
-
-    fn take(
-        &mut self,
-        now: Duration,
-        config: &Config,
-        inventory: &mut Inventory,
-        ChildId { backend, number: worker }: ChildId,
-        answer: Answer,
-        outcome: Outcome,
-    ) {
-        let (schedule, source) = (&mut self.schedules[backend], &mut inventory.sources[backend]);
-        // A library that this machine doesn't have is no error to count every 25 s.
-        let is_absent = matches!(&answer, Answer::Error(error) if error.kind == telemetry_backends::ErrorKind::Absent);
-        source.errors += u64::from(outcome != Outcome::Answered && !is_absent);
-        match (schedule.expected(worker).flatten(), answer) {
-            (Some((op, Some(key))), answer) => {
-                let xids = if let Answer::Read(reading) = &answer { reading.xids.clone() } else { Vec::new() };
-                if let Some(id) = inventory.answered(now, config, backend, key, op, answer) {
-                    self.update.read.push(CardRead { id, xids });
-                }
-                if let Some(took) = schedule.finished_card(now, worker, outcome).filter(|_| op == Op::Read) {
-                    inventory.sources[backend].read_time = Some(took);
-                }
-            }
-            (_, Answer::Listed(mut keys)) => {
-                keys.sort_unstable();
-                let changed = schedule.listed(now, worker, &keys);
-                inventory.listed(backend, Ok(()), changed.then_some(&keys));
-                if changed {
-                    self.let_go[backend].clear();
-                }
-            }
-            (_, Answer::Error(error)) => {
-                schedule.failed_blameless(now, worker);
-                // One more child that fails to load says nothing against the one that works.
-                if !schedule.has_loaded_worker() {
-                    let keys = (!source.sightings.is_empty()).then_some(&[][..]);
-                    inventory.listed(backend, Err(ProbeError { message: printable(&error.message), ..error }), keys);
-                }
-            }
-            _ => {}
-        }
-    }
-
-    fn orders(&mut self, now: Duration, config: &Config, inventory: &mut Inventory) {
-        let is_tick = now >= self.next_tick;
-        if is_tick {
-            self.next_tick = next_second(now);
-            inventory.age(now);
-        }
-        if inventory.must_settle
-            || inventory.unsettled && (is_tick || !self.schedules.iter().any(Schedule::is_describing))
-        {
-            self.settle(now, config, inventory);
-        }
-        if !inventory.started && (now >= START_PATIENCE || self.has_tried_every_card(inventory)) {
-            inventory.started = true;
-            self.settle(now, config, inventory);
-        }
-        for (backend, schedule) in self.schedules.iter_mut().enumerate() {
-            let own = match inventory.sources[backend].dormant {
-                Some(_) => schedule.stop(),
-                None => schedule.orders(now, self.children.stuck(backend, now)),
-            };
-            for order in own {
-                let id = |number| ChildId { backend, number };
-                self.update.commands.push(match order {
-                    Order::Spawn(number) => {
-                        self.children.spawned(id(number));
-                        ProbeCommand::Spawn { child: id(number), backend: inventory.sources[backend].name.clone() }
-                    }
-                    Order::Ask(number, request) => ProbeCommand::Ask { child: id(number), request },
-                    Order::Kill(number) => {
-                        self.children.killed(id(number), now);
-                        ProbeCommand::Kill { child: id(number) }
-                    }
-                });
-            }
-        }
-    }
-
+    /// Whether every backend that should run has listed, described and read its cards once, or has failed to.
     pub fn has_tried_every_card(&self, inventory: &Inventory) -> bool {
         let mut backends = self.schedules.iter().zip(&inventory.sources);
-        !inventory.unsettled
-            && backends.all(|(schedule, source)| source.dormant.is_some() || schedule.has_had_its_say())
+        !inventory.has_new_answers()
+            && backends.all(|(schedule, source)| source.dormant.is_some() || schedule.has_tried_every_card())
     }
 
-    fn settle(&mut self, now: Duration, config: &Config, inventory: &mut Inventory) {
-        inventory.settle(now, config, &mut self.update.newly_known);
-        self.update.cards_changed = true;
-        for (backend, source) in inventory.sources.iter().enumerate() {
-            let schedule = &mut self.schedules[backend];
-            schedule.set_interests(source.sightings.values().map(|sighting| inventory.interest(backend, sighting)));
+    fn take_event(&mut self, context: &mut Context, event: ProbeEvent) {
+        match event {
+            ProbeEvent::Started { child, pid } => self.children.started(child, pid),
+            ProbeEvent::Line { child, line } => self.take_line(context, child, &line),
+            ProbeEvent::Stderr { child, line } => self.children.wrote_to_stderr(child, line),
+            ProbeEvent::Ended { child, how } => self.fault(context, child, &how),
+            ProbeEvent::Reaped { child } => self.children.reaped(child),
+        }
+    }
+
+    fn take_line(&mut self, context: &mut Context, child: ChildId, line: &[u8]) {
+        let schedule = &self.schedules[child.backend];
+        if !schedule.listens_to(child.number) {
+            return;
+        }
+        let (key, answer) = match lines::decode(schedule.job(child.number), line) {
+            Ok(decoded) => decoded,
+            Err(what) => return self.fault(context, child, &what),
+        };
+        let mut outcome = Outcome::Answered;
+        if let Answer::Error(error) = &answer {
+            outcome = Outcome::Error;
+            // A library that this machine doesn't have is no error to count every 25 s.
+            if error.kind != ErrorKind::Absent {
+                context.inventory.sources[child.backend].errors += 1;
+            }
+        }
+        match (key, answer) {
+            (Some(key), answer) => self.take_card_answer(context, child, &key, answer, outcome),
+            (None, Answer::Listed(keys)) => self.take_list(context, child, keys),
+            (None, Answer::Error(error)) => self.take_backend_error(context, child, error),
+            (None, _) => unreachable!("a list is answered with keys or an error"),
+        }
+    }
+
+    fn take_list(&mut self, context: &mut Context, child: ChildId, mut keys: Vec<String>) {
+        keys.sort_unstable();
+        let has_changed = self.schedules[child.backend].listed(context.now, child.number, &keys);
+        if has_changed {
+            self.closed_keys[child.backend].clear();
+        }
+        context.inventory.listed(child.backend, keys);
+    }
+
+    fn take_backend_error(&mut self, context: &mut Context, child: ChildId, error: ProbeError) {
+        let schedule = &mut self.schedules[child.backend];
+        schedule.failed_without_a_card(context.now, child.number);
+        // One more child that fails to load says nothing against the one that works.
+        if !schedule.has_loaded_worker() {
+            context.inventory.list_failed(child.backend, error);
+        }
+    }
+
+    fn take_card_answer(&mut self, context: &mut Context, child: ChildId, key: &str, answer: Answer, outcome: Outcome) {
+        let now = context.now;
+        let schedule = &mut self.schedules[child.backend];
+        let Some(op) = schedule.job(child.number).map(|job| job.op) else { return };
+        let job_time = schedule.finished_card(now, child.number, key, outcome);
+        if op == Op::Read && job_time.is_some() {
+            context.inventory.sources[child.backend].read_time = job_time;
+        }
+        match answer {
+            Answer::Described(card) => context.inventory.described(child, key, card),
+            Answer::Read(reading) => {
+                schedule.check_fields(now, child.number, key, &reading);
+                if let Some((id, xids)) = context.inventory.read(now, child, key, reading) {
+                    context.update.read.push(CardRead { id, xids });
+                }
+            }
+            Answer::Error(error) => context.inventory.card_failed(child.backend, key, op, &error),
+            _ => {}
+        }
+        schedule.check_threads(now, child.number, context.config.telemetry.timeout);
+    }
+
+    fn notice_hangs(&mut self, context: &mut Context) {
+        let timeout = context.config.telemetry.timeout;
+        for backend in 0..self.schedules.len() {
+            while let Some((number, waited)) = self.schedules[backend].hung_worker(context.now, timeout) {
+                let what = format!("hung: it gave no answer within {}", humantime::format_duration(waited));
+                self.fault(context, ChildId { backend, number }, &what);
+            }
+        }
+    }
+
+    /// A child hung, died or broke the rules. The card that it was working on takes the blame.
+    fn fault(&mut self, context: &mut Context, child: ChildId, what: &str) {
+        let schedule = &mut self.schedules[child.backend];
+        if !schedule.listens_to(child.number) {
+            return;
+        }
+        let source = &mut context.inventory.sources[child.backend];
+        source.errors += 1;
+        source.restarts += 1;
+        let mut message = format!("{} {what}", source.name);
+        if let Some(line) = self.children.last_stderr_line(child) {
+            message = format!("{message}; its last line on stderr: {line}");
+        }
+        let error = ProbeError::failed(message);
+
+        let Some(job) = schedule.job(child.number).filter(|job| job.op != Op::List) else {
+            return self.take_backend_error(context, child, error);
+        };
+        match job.only_card_at_work().map(str::to_owned) {
+            Some(key) => self.take_card_answer(context, child, &key, Answer::Error(error), Outcome::Fault),
+            None => schedule.failed_on_several_cards(child.number),
+        }
+    }
+
+    fn update_inventory(&mut self, context: &mut Context) {
+        let is_tick = context.now >= self.next_tick;
+        if is_tick {
+            self.next_tick = next_second(context.now);
+            context.inventory.notice_unread_cards(context.now);
+        }
+        // Merging after each of many descriptions would be wasted work.
+        let answers_can_wait = !is_tick && self.schedules.iter().any(Schedule::is_describing);
+        if context.inventory.has_new_settings() || context.inventory.has_new_answers() && !answers_can_wait {
+            self.refresh(context);
+        }
+        if !context.inventory.started && self.is_start_over(context) {
+            context.inventory.started = true;
+            self.refresh(context);
+        }
+    }
+
+    fn is_start_over(&self, context: &Context) -> bool {
+        if self.has_tried_every_card(context.inventory) {
+            return true;
+        }
+        // One card that keeps silent beside quick ones has more likely hung, and isn't worth the longer wait.
+        let has_nothing_to_lend = !context.inventory.cards.values().any(|card| card.is_lendable());
+        let is_opening_slowly = |schedule: &Schedule| {
+            let has_slow_cards_to_try = schedule.has_slow_opens() && !schedule.has_tried_every_card();
+            has_slow_cards_to_try || schedule.is_describing() && has_nothing_to_lend
+        };
+        let timeout = if self.schedules.iter().any(is_opening_slowly) { SLOW_START_TIMEOUT } else { START_TIMEOUT };
+        context.now >= timeout
+    }
+
+    fn refresh(&mut self, context: &mut Context) {
+        let changes = context.inventory.refresh(context.now, context.config);
+        context.update.cards_changed = true;
+        context.update.newly_known.extend(changes.remembered);
+        context.update.forgotten.extend(changes.forgotten);
+        for (backend, schedule) in self.schedules.iter_mut().enumerate() {
+            schedule.set_interests(context.inventory.interests(backend));
             // A library keeps open whatever it has once described, so only a new child is sure to hold nothing.
-            let released =
-                source.sightings.iter().filter(|(_, sighting)| inventory.tracked(sighting).is_some_and(|t| t.released));
-            let released: HashSet<_> = released.map(|(key, _)| key.clone()).collect();
-            if !released.is_subset(&self.let_go[backend]) {
+            let released = context.inventory.released_keys(backend);
+            if !released.is_subset(&self.closed_keys[backend]) {
                 schedule.restart();
             }
-            self.let_go[backend] = released;
+            self.closed_keys[backend] = released;
+        }
+    }
+
+    fn give_commands(&mut self, context: &mut Context) {
+        for backend in 0..self.schedules.len() {
+            let schedule = &mut self.schedules[backend];
+            let orders = match context.inventory.sources[backend].dormant {
+                Some(_) => schedule.stop(),
+                None => schedule.orders(context.now, self.children.dying(backend)),
+            };
+            for order in orders {
+                let command = self.command(context, backend, order);
+                context.update.commands.push(command);
+            }
+        }
+    }
+
+    fn command(&mut self, context: &mut Context, backend: usize, order: Order) -> ProbeCommand {
+        match order {
+            Order::Spawn(number) => {
+                let child = ChildId { backend, number };
+                self.children.spawned(child);
+                ProbeCommand::Spawn { child, backend: context.inventory.sources[backend].name.clone() }
+            }
+            Order::Ask(number, request) => ProbeCommand::Ask { child: ChildId { backend, number }, request },
+            Order::Kill(number) => {
+                let child = ChildId { backend, number };
+                self.children.killed(child);
+                context.inventory.child_ended(child);
+                ProbeCommand::Kill { child }
+            }
         }
     }
 }

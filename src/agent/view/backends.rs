@@ -46,7 +46,7 @@ impl BackendReport {
 
 fn unidentified(source: &Source) -> BTreeMap<String, String> {
     let mut problems = BTreeMap::new();
-    for (key, listing) in source.sightings.iter().filter(|(_, listing)| listing.card.is_none()) {
+    for (key, listing) in source.listings.iter().filter(|(_, listing)| listing.card.is_none()) {
         if let Some(problem) = listing.problem() {
             problems.insert(key.clone(), problem.to_owned());
         }

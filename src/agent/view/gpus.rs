@@ -165,7 +165,7 @@ fn to_the_second(time: Timestamp) -> Timestamp {
 fn problems_by_card(inventory: &Inventory) -> HashMap<&str, BTreeMap<String, String>> {
     let mut problems: HashMap<&str, BTreeMap<String, String>> = HashMap::new();
     for source in &inventory.sources {
-        for listing in source.sightings.values() {
+        for listing in source.listings.values() {
             if let (Some(id), Some(problem)) = (&listing.id, listing.problem()) {
                 problems.entry(id).or_default().insert(source.name.clone(), problem.to_owned());
             }

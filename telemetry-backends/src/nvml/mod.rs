@@ -7,9 +7,8 @@ mod health;
 mod load;
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use nvml_wrapper::Nvml;
 use nvml_wrapper::error::NvmlError;
@@ -17,9 +16,9 @@ use nvml_wrapper::error::NvmlError;
 use self::gpu::Gpu;
 use crate::clock::Clock;
 use crate::ffi::nvml::Handle;
-use crate::lines::MAX_CARDS;
+use crate::lines::{Answer, MAX_CARDS, Op};
 use crate::nvidia::DriverState;
-use crate::{Card, GpuProbe, ProbeError, Reading, Settings};
+use crate::{Card, GpuProbe, ProbeError, Reading, Settings, Task};
 
 /// Containers get no bare `.so`.
 const LIBRARY: &str = "libnvidia-ml.so.1";
@@ -34,19 +33,29 @@ pub struct NvmlProbe {
 struct Session {
     nvml: Arc<Nvml>,
     driver: DriverState,
-    open: BTreeMap<u32, Gpu>,
+    slots: BTreeMap<u32, Arc<Slot>>,
 }
 
-impl Session {
-    /// Opens the card on first use.
-    fn gpu(&mut self, index: u32, sysfs_root: &Path) -> Result<&mut Gpu, NvmlError> {
-        match self.open.entry(index) {
-            Entry::Occupied(open) => Ok(open.into_mut()),
-            Entry::Vacant(closed) => {
-                let handle = Handle::open(&self.nvml, index)?;
-                Ok(closed.insert(Gpu::new(handle, sysfs_root)))
-            }
-        }
+/// One index, and its card once that has been opened.
+struct Slot {
+    nvml: Arc<Nvml>,
+    index: u32,
+    sysfs_root: PathBuf,
+    gpu: Mutex<Option<Gpu>>,
+}
+
+impl Slot {
+    fn ask<T>(&self, ask: impl FnOnce(&mut Gpu) -> Result<T, NvmlError>) -> Result<T, ProbeError> {
+        let explain = |error| errors::of_card(self.index, &error);
+        let mut open = self.gpu.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut gpu = match open.take() {
+            Some(gpu) => gpu,
+            None => Gpu::new(Handle::open(&self.nvml, self.index).map_err(explain)?, &self.sysfs_root),
+        };
+        // After an error it stays closed, so that the next request opens it anew.
+        let answer = ask(&mut gpu).map_err(explain)?;
+        *open = Some(gpu);
+        Ok(answer)
     }
 }
 
@@ -66,7 +75,7 @@ impl NvmlProbe {
             Some(session) => session,
             None => {
                 let nvml = Nvml::builder().lib_path(self.library.as_os_str()).init()?;
-                Session { nvml: Arc::new(nvml), driver, open: BTreeMap::new() }
+                Session { nvml: Arc::new(nvml), driver, slots: BTreeMap::new() }
             }
         };
         let count = session.nvml.device_count()?;
@@ -77,16 +86,15 @@ impl NvmlProbe {
         Ok(count)
     }
 
-    fn ask<T>(&mut self, key: &str, ask: impl FnOnce(&mut Gpu) -> Result<T, NvmlError>) -> Result<T, ProbeError> {
+    fn slot(&mut self, key: &str) -> Result<Arc<Slot>, ProbeError> {
         let (Some(session), Ok(index)) = (&mut self.session, key.parse()) else {
             return Err(ProbeError::lost(format!("NVML lists no card {key:?}")));
         };
-        let answer = session.gpu(index, &self.sysfs_root).and_then(ask);
-        if answer.is_err() {
-            // The next request opens the card anew.
-            session.open.remove(&index);
-        }
-        answer.map_err(|error| errors::of_card(index, &error))
+        let slot = session.slots.entry(index).or_insert_with(|| {
+            let nvml = Arc::clone(&session.nvml);
+            Arc::new(Slot { nvml, index, sysfs_root: self.sysfs_root.clone(), gpu: Mutex::new(None) })
+        });
+        Ok(Arc::clone(slot))
     }
 }
 
@@ -100,11 +108,19 @@ impl GpuProbe for NvmlProbe {
     }
 
     fn describe(&mut self, key: &str) -> Result<Card, ProbeError> {
-        self.ask(key, |gpu| gpu.describe())
+        self.slot(key)?.ask(|gpu| gpu.describe())
     }
 
     fn read(&mut self, key: &str) -> Result<Reading, ProbeError> {
+        self.slot(key)?.ask(|gpu| gpu.read(self.clock))
+    }
+
+    fn task(&mut self, op: Op, key: &str) -> Option<Task> {
+        let slot = self.slot(key).ok()?;
         let clock = self.clock;
-        self.ask(key, |gpu| gpu.read(clock))
+        Some(Box::new(move || match op {
+            Op::Describe => slot.ask(|gpu| gpu.describe()).map(Answer::Described),
+            _ => slot.ask(|gpu| gpu.read(clock)).map(Answer::Read),
+        }))
     }
 }

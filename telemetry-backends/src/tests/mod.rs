@@ -1,5 +1,6 @@
 //! The back ends on made-up hosts. These tests are inside the crate so that they can set its clock.
 
+mod at_once;
 mod host;
 mod lines;
 mod nvidia_smi;
