@@ -11,7 +11,7 @@ use super::card::ScheduledCard;
 use super::worker::{Role, WorkerId};
 
 /// How long a worker may take to read all its cards once. A reading counts for 10 s.
-const LONGEST_ROUND: Duration = Duration::from_secs(6);
+const LONGEST_ROUND: Duration = Duration::from_millis(6500);
 /// How long a card may go unread while two workers are merged.
 const LONGEST_MERGE_GAP: Duration = Duration::from_secs(9);
 /// A card this slow would keep the quick ones beside it from being read every second.

@@ -3,6 +3,7 @@
 mod backends;
 mod cards;
 mod faults;
+mod random_faults;
 mod slow_cards;
 
 use telemetry_backends::{Card, Form, Reading};

@@ -47,7 +47,7 @@ fn cards_that_all_become_slow_keep_their_readings() {
 
 #[test]
 fn slow_cards_that_must_take_turns_get_a_child_for_every_few() {
-    for (backend, delay, children) in [("plugin", 0.2, 1), ("plugin", 1.0, 4), ("plugin", 2.9, 10), ("nvml", 1.0, 4)] {
+    for (backend, delay, children) in [("plugin", 0.2, 1), ("plugin", 1.0, 3), ("plugin", 2.9, 10), ("nvml", 1.0, 5)] {
         let mut host = host_with(backend, 16, |script| script.delay = at(delay));
         host.has_no_threads = true;
         host.run(45.0);
