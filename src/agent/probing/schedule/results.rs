@@ -140,8 +140,10 @@ impl Schedule {
             self.no_threads_until = now + THREADS_RETRY_DELAY;
             self.kill_where(|worker| worker.id == id);
             // These include the wait for the cards before.
+            self.latest_open_time = None;
             self.latest_read_time = None;
             for card in self.cards.values_mut() {
+                card.open_time = None;
                 card.read_times.clear();
             }
         }
