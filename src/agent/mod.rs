@@ -336,6 +336,7 @@ impl Agent {
         if new.pairing != self.config.pairing {
             self.pairer.settings_changed(now.uptime, &new, &mut self.out);
         }
+        self.lending.reconsider_use(now.uptime, &self.inventory, &new);
         self.config = new;
         self.inventory.settings_changed();
         self.probe(now, Vec::new());
@@ -355,6 +356,8 @@ impl Agent {
     fn begin_shutdown(&mut self, now: Now, cause: Option<Fatal>) {
         self.shutdown.get_or_insert(Shutdown { deadline: now.uptime + SHUTDOWN_DEADLINE, cause });
         self.pairer.stop();
+        // The state may have been deleted since the last look, and this is the last chance to put it back.
+        self.storage.read_again();
         self.plan_is_outdated = true;
     }
 
@@ -366,7 +369,7 @@ impl Agent {
             return;
         };
         let is_at_work =
-            self.sessions.has_connections() || self.pairer.has_a_code_under_way() || self.storage.has_unsaved_changes();
+            self.sessions.has_connections() || self.pairer.has_a_code_under_way() || self.storage.has_work_left();
         if is_at_work && now.uptime < shutdown.deadline {
             return;
         }

@@ -75,8 +75,9 @@ impl Storage {
         !self.needs_sync && self.sync.is_none()
     }
 
-    pub fn has_unsaved_changes(&self) -> bool {
-        !self.unsaved.is_empty()
+    /// A failing disk is worth waiting for only where something would be lost.
+    pub fn has_work_left(&self) -> bool {
+        !self.unsaved.is_empty() || !(self.is_current() || self.is_failing())
     }
 
     pub fn is_failing(&self) -> bool {

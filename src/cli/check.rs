@@ -26,7 +26,7 @@ pub fn run(loaded: &Loaded) -> Outcome {
     }
     output::say(output::table(["KEY", "VALUE", "SOURCE"], loaded.effective()))?;
     if let Some(schedule) = &config.lend.schedule {
-        show_schedule(config, schedule, Timestamp::now())?;
+        show_schedule(config, schedule, crate::clock::wall_time())?;
     }
     for (summary, note) in [sheet(config)?, tokens_sheet(config)?].into_iter().flatten() {
         output::say(format_args!("\n{summary}"))?;

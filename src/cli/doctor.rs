@@ -105,15 +105,16 @@ impl Checks {
 
     fn config(&mut self, Loaded { config, warnings, .. }: Loaded) -> Result<(Config, Connector), ConfigError> {
         let connector = Connector::new(&config)?;
-        let sheet = check::sheet(&config)?;
+        let sheets = [("codes", check::sheet(&config)?), ("tokens", check::tokens_sheet(&config)?)];
         self.add("config", Finding::Ok, format_args!("{}, {}, {}", config.name, config.mode.name(), config.server));
         for warning in warnings {
             self.add("config", Finding::Warning, warning);
         }
-        if let Some((summary, note)) = sheet {
-            self.add("codes", Finding::Ok, summary);
+        for (name, sheet) in sheets {
+            let Some((summary, note)) = sheet else { continue };
+            self.add(name, Finding::Ok, summary);
             if let Some(note) = note {
-                self.add("codes", Finding::Warning, note);
+                self.add(name, Finding::Warning, note);
             }
         }
         Ok((config, connector))

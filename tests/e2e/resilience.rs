@@ -32,6 +32,17 @@ fn a_deleted_file_or_folder_costs_no_token_no_session_and_no_code() {
 }
 
 #[test]
+fn a_file_that_is_deleted_just_before_the_agent_stops_is_saved_again() {
+    let sandbox = Sandbox::start();
+    let rig = Rig::paired(&sandbox);
+    let agent = rig.start_until(&["connected"]);
+    let token = rig.token();
+    fs::remove_file(rig.path("state/state.json")).unwrap();
+    agent.stop();
+    assert_eq!(rig.token(), token);
+}
+
+#[test]
 fn without_its_lock_file_the_agent_is_still_found_and_still_alone() {
     let sandbox = Sandbox::start();
     let rig = Rig::paired(&sandbox);

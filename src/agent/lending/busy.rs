@@ -60,6 +60,13 @@ impl BusyRule {
         self.in_use = in_use;
     }
 
+    /// Judges the latest reading by new settings. What they don't count as use needs no `leave_after`.
+    pub fn reconsider(&mut self, now: Duration, card: &CardState, settings: &settings::Busy) {
+        if let Some(reading) = card.history.reading(now) {
+            self.in_use = self.use_shown_by(reading, card, settings);
+        }
+    }
+
     fn use_shown_by(&self, reading: &Reading, card: &CardState, settings: &settings::Busy) -> Option<Cause> {
         // Memory comes first, as it is steady where load comes and goes.
         let limit = settings.memory_used.bytes(card.card.memory_total_bytes);

@@ -124,6 +124,14 @@ impl Lending {
         has_changed
     }
 
+    pub fn reconsider_use(&mut self, now: Duration, inventory: &Inventory, new_config: &Config) {
+        for (id, standing) in &mut self.cards {
+            if let Some(card) = inventory.cards.get(id) {
+                standing.busy_rule.reconsider(now, card, &new_config.busy);
+            }
+        }
+    }
+
     pub fn forget_samples(&mut self) {
         for standing in self.cards.values_mut() {
             standing.busy_rule.forget_samples();
@@ -164,6 +172,9 @@ impl Lending {
 
 impl Standing {
     fn judge_use(&mut self, now: Duration, card: &CardState, config: &Config) {
+        if card.released {
+            self.busy_rule = BusyRule::default();
+        }
         self.busy = if card.present { self.busy_rule.cause(now, card, &config.busy) } else { None };
     }
 

@@ -243,6 +243,17 @@ fn a_reload_ends_only_the_sessions_whose_offer_changes_and_names_what_needs_a_re
 }
 
 #[test]
+fn a_reloaded_busy_limit_applies_at_once() {
+    let mut world = online(Mode::PerCard);
+    world.backends.script(BACKEND, 1).reading.compute_percent = Some(50.0);
+    world.offered_after(10.0);
+    for (limit, busy) in [(60.0, false), (50.0, true)] {
+        world.reload(|config| config.busy.util_percent = limit);
+        assert_eq!(world.gpu(1).busy, Some(busy));
+    }
+}
+
+#[test]
 fn a_rule_that_a_reload_turns_off_lets_go_at_once() {
     let mut world = online(Mode::PerCard);
     world.tell(Event::PowerRead { on_battery: true }).unwrap();
