@@ -241,10 +241,10 @@ def test_the_card_returns_after_the_pod(sandbox, plugin):
 def test_the_node_can_stop_all_lending(sandbox, plugin, stop, undo, detail):
     kubectl(*stop.split())
 
-    eventually(lambda: len(withheld_cards()) == 2, "both cards to be withheld")
-    await_cards_offered(sandbox, 0)
-    assert all(detail in causes[0]["detail"] for causes in withheld_cards().values())
-    assert [session["state"] for session in agent_status()["sessions"]] == ["withheld"]
+    eventually(lambda: cards_offered(sandbox) == 0, "the node to stop lending", seconds=10)
+    status = agent_status()
+    assert [detail in card["withheld"][0]["detail"] for card in status["gpus"]] == [True, True]
+    assert [session["state"] for session in status["sessions"]] == ["withheld"]
 
     kubectl(*undo.split())
 
