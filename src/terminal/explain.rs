@@ -29,21 +29,28 @@ impl Explanation {
             lasted: gpu.time_in_state,
             left: None,
         };
-        match gpu.state {
-            _ if gpu.is_down => explanation.explain_down(gpu),
-            State::Busy => explanation.explain_busy(report, gpu),
-            State::Withheld => explanation.explain_withheld(&gpu.withheld),
-            State::Offline => explanation.why = why_offline(report, gpu),
-            State::Released => explanation.why = "`meris-agent resume` lends it again".into(),
-            State::NotLent => {
-                explanation.why = gpu.not_lent_reason.clone().unwrap_or_default();
-                explanation.lasted = None;
-            }
-            State::Offered | State::Paused | State::Other(_) => {}
+        if gpu.is_down {
+            explanation.explain_down(gpu);
+        } else {
+            explanation.explain_state(report, gpu);
         }
         explanation.lasted = explanation.lasted.map(|lasted| lasted + age);
         explanation.left = explanation.left.map(|left| left.saturating_sub(age));
         explanation
+    }
+
+    fn explain_state(&mut self, report: &Report, gpu: &Gpu) {
+        match gpu.state {
+            State::Busy => self.explain_busy(report, gpu),
+            State::Withheld => self.explain_withheld(&gpu.withheld),
+            State::Offline => self.why = why_offline(report, gpu),
+            State::Released => self.why = "`meris-agent resume` lends it again".into(),
+            State::NotLent => {
+                self.why = gpu.not_lent_reason.clone().unwrap_or_default();
+                self.lasted = None;
+            }
+            State::Offered | State::Paused | State::Other(_) => {}
+        }
     }
 
     fn explain_down(&mut self, gpu: &Gpu) {
@@ -229,64 +236,4 @@ fn gpu_problem(gpu: &Gpu) -> Option<String> {
     let fault = gpu.withheld.iter().find(|cause| cause.reason == "fault");
     let detail = fault.and_then(|fault| fault.detail.as_ref()).or(gpu.reading.needs_reset.as_ref())?;
     Some(format!("GPU {} has a fault: {detail}", gpu.index))
-}
-
-/// The GPUs of one host or of many. A GPU that is down counts as that alone.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Totals {
-    /// All but those that are passed over.
-    pub gpus: usize,
-    pub offered: usize,
-    pub busy: usize,
-    pub withheld: usize,
-    pub down: usize,
-    /// Unknown if no agent counts it.
-    pub seconds_offered: Option<f64>,
-}
-
-impl Totals {
-    pub fn of<'a>(reports: impl IntoIterator<Item = &'a Report>) -> Self {
-        let mut totals = Self::default();
-        for gpu in reports.into_iter().flat_map(|report| &report.gpus) {
-            totals.add(gpu);
-        }
-        totals
-    }
-
-    fn add(&mut self, gpu: &Gpu) {
-        if let Some(seconds) = gpu.seconds_offered {
-            self.seconds_offered = Some(self.seconds_offered.unwrap_or(0.0) + seconds);
-        }
-        if gpu.state == State::NotLent {
-            return;
-        }
-        self.gpus += 1;
-        match gpu.state {
-            _ if gpu.is_down => self.down += 1,
-            State::Offered => self.offered += 1,
-            State::Busy => self.busy += 1,
-            State::Withheld => self.withheld += 1,
-            _ => {}
-        }
-    }
-
-    /// `1 of 4 GPUs offered, 2 busy, 1 down`
-    pub fn line(&self) -> Line<'static> {
-        if self.gpus == 0 {
-            return "no GPU to offer".into();
-        }
-        let mut line = Line::from(format!("{} of {} offered", self.offered, units::count(self.gpus, "GPU")));
-        let others = [
-            (self.busy, "busy", style::NOTICE),
-            (self.withheld, "withheld", style::WITHHELD),
-            (self.down, "down", style::BAD),
-        ];
-        for (count, state, style) in others {
-            if count > 0 {
-                line.push_span(", ");
-                line.push_span(Span::styled(format!("{count} {state}"), style));
-            }
-        }
-        line
-    }
 }

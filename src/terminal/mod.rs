@@ -14,4 +14,5 @@ pub mod report;
 mod style;
 pub mod targets;
 pub mod top;
+mod totals;
 mod units;

@@ -39,7 +39,7 @@ impl Story {
 
         let gpu = self.first_gpu().await;
         self.pause(gpu)?;
-        self.tell(format!("was paused by its owner: meris-agent pause --for {}s", PAUSE.as_secs()));
+        self.tell(format!("was paused by its owner for {} s, as with `meris-agent pause`", PAUSE.as_secs()));
         self.until_connected(false).await;
         self.until_connected(true).await;
         self.tell("is back, as its pause has ended".into());

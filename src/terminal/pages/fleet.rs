@@ -7,9 +7,9 @@ use super::page::{Layout, Page};
 use super::table::Column::{self, Left, Right};
 use super::table::Table;
 use crate::terminal::client::Failure;
-use crate::terminal::explain::{self, Totals};
 use crate::terminal::report::Report;
-use crate::terminal::{lines, style, units};
+use crate::terminal::totals::Totals;
+use crate::terminal::{explain, lines, style, units};
 
 const COLUMNS: [Column; 8] = [
     Left("HOST"),

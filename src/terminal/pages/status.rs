@@ -8,8 +8,9 @@ use super::gpus;
 use super::page::{Layout, Page};
 use super::table::Column::{Left, Right};
 use super::table::Table;
-use crate::terminal::explain::{self, Explanation, Totals};
+use crate::terminal::explain::{self, Explanation};
 use crate::terminal::report::{Report, Session, State};
+use crate::terminal::totals::Totals;
 use crate::terminal::{lines, style, units};
 
 pub fn render(report: &Report, layout: Layout) -> String {

@@ -1,9 +1,10 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::terminal::explain::{Explanation, Totals};
+use crate::terminal::explain::Explanation;
 use crate::terminal::fixtures::{gpu, host, old_agent, read, with};
 use crate::terminal::pages::{self, Layout};
+use crate::terminal::totals::Totals;
 
 fn states(status: &Value) -> Vec<State> {
     read(status).gpus.into_iter().map(|gpu| gpu.state).collect()

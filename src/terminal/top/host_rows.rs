@@ -5,9 +5,9 @@ use ratatui::text::{Line, Span};
 use super::charts::chart;
 use super::history::Sample;
 use super::model::Host;
-use crate::terminal::explain::{self, Totals};
 use crate::terminal::lines::{align_left, align_right, cut, indent, join, wrap};
-use crate::terminal::{style, units};
+use crate::terminal::totals::Totals;
+use crate::terminal::{explain, style, units};
 
 const PROBLEM_LINES: usize = 3;
 const VERDICT_WIDTH: usize = 9;

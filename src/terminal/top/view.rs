@@ -8,8 +8,8 @@ use super::body::Body;
 use super::gpu_rows;
 use super::history::seconds_per_column;
 use super::model::{Detail, Host, Model};
-use crate::terminal::explain::Totals;
 use crate::terminal::lines::{cut, indent, join, spread};
+use crate::terminal::totals::Totals;
 use crate::terminal::{style, units};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

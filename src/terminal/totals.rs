@@ -1,0 +1,69 @@
+//! How many GPUs are in each state.
+
+use ratatui::text::{Line, Span};
+
+use super::report::{Gpu, Report, State};
+use super::{style, units};
+
+/// The GPUs of one host or of many. A GPU that is down counts as that alone.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Totals {
+    /// All but those that are passed over.
+    pub gpus: usize,
+    pub offered: usize,
+    pub busy: usize,
+    pub withheld: usize,
+    pub down: usize,
+    /// Unknown if no agent counts it.
+    pub seconds_offered: Option<f64>,
+}
+
+impl Totals {
+    pub fn of<'a>(reports: impl IntoIterator<Item = &'a Report>) -> Self {
+        let mut totals = Self::default();
+        for gpu in reports.into_iter().flat_map(|report| &report.gpus) {
+            totals.add(gpu);
+        }
+        totals
+    }
+
+    fn add(&mut self, gpu: &Gpu) {
+        if let Some(seconds) = gpu.seconds_offered {
+            self.seconds_offered = Some(self.seconds_offered.unwrap_or(0.0) + seconds);
+        }
+        if gpu.state == State::NotLent {
+            return;
+        }
+        self.gpus += 1;
+        if gpu.is_down {
+            self.down += 1;
+            return;
+        }
+        match gpu.state {
+            State::Offered => self.offered += 1,
+            State::Busy => self.busy += 1,
+            State::Withheld => self.withheld += 1,
+            _ => {}
+        }
+    }
+
+    /// `1 of 4 GPUs offered, 2 busy, 1 down`
+    pub fn line(&self) -> Line<'static> {
+        if self.gpus == 0 {
+            return "no GPU to offer".into();
+        }
+        let mut line = Line::from(format!("{} of {} offered", self.offered, units::count(self.gpus, "GPU")));
+        let others = [
+            (self.busy, "busy", style::NOTICE),
+            (self.withheld, "withheld", style::WITHHELD),
+            (self.down, "down", style::BAD),
+        ];
+        for (count, state, style) in others {
+            if count > 0 {
+                line.push_span(", ");
+                line.push_span(Span::styled(format!("{count} {state}"), style));
+            }
+        }
+        line
+    }
+}
