@@ -172,11 +172,21 @@ impl World {
     fn help_an_idle_agent(&mut self) -> Ruling {
         let bus = self.random.u8(1..=CARDS);
         match self.random.u8(..20) {
-            0 | 1 => self.disturb_a_card(bus),
-            2 => self.change_the_owners_wishes(bus),
-            3 | 4 => self.run_a_command(bus),
-            5 => self.disturb_the_machine(),
-            _ => self.wait(at(0.5)),
+            0 => self.pair_what_needs_an_operator(),
+            1..4 => self.repair(bus),
+            4 => return self.change_the_owners_wishes(bus),
+            5 => return self.disturb_the_machine(),
+            _ => return self.wait(at(1.0)),
+        }
+        Ok(())
+    }
+
+    fn repair(&mut self, bus: u8) {
+        self.plug(CARDS);
+        self.heal(bus);
+        if self.disk.has_every_token() {
+            self.wishes.had_xid.remove(&bus);
+            self.write(Change::Resumed(Some(format!("GPU-{bus}"))));
         }
     }
 
@@ -187,7 +197,11 @@ impl World {
                 let text = self.random.choice(MESSAGES).unwrap();
                 self.deliver(id, text)
             }
-            55..70 => self.wait(at(0.5)),
+            55..61 => self.wait(at(1.0)),
+            61..70 => {
+                let bus = self.random.u8(1..=CARDS);
+                if self.random.bool() { self.change_the_owners_wishes(bus) } else { self.disturb_a_card(bus) }
+            }
             70..76 => self.tell(Event::Connection(id, ConnectionEvent::Heard)),
             76..80 => self.tell(Event::Connection(id, ConnectionEvent::Violated(close::TOO_BIG))),
             80 if close_code > 4000 => {

@@ -310,7 +310,7 @@ impl World {
 
     fn sync(&mut self, in_memory: &State, unsaved: &[Change]) -> Result<Merged, String> {
         if self.has(Plant::MissingFileIsReadAsEmpty) && self.disk.state.is_none() {
-            return self.disk.sync(&State::default(), unsaved);
+            return self.disk.sync(&self.disk.load(), unsaved);
         }
         let merged = self.disk.sync(in_memory, unsaved)?;
         if !merged.restored.is_empty() {
