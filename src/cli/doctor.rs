@@ -13,7 +13,7 @@ use super::{Outcome, check, lookup, output, success_if};
 use crate::agent::cards::{CardState, Inventory};
 use crate::agent::sessions::SessionState;
 use crate::agent::sessions::plan::{Slot, Want, plan_from_one_reading};
-use crate::agent::view::{BackendReport, View};
+use crate::agent::view::View;
 use crate::config::{ConfigError, Loaded, Location};
 use crate::net::websocket::Socket;
 use crate::net::{Connector, NetError};
@@ -172,9 +172,9 @@ impl Checks {
         self.add_causes("gpus", causes);
 
         let mut unidentified = Causes::default();
-        for backend in BackendReport::all(inventory, &[]) {
-            for (key, problem) in backend.unidentified.iter().filter(|(_, problem)| !self.has_said(problem)) {
-                unidentified.add(Finding::Failed, problem, &format!("{} card {key}", backend.name));
+        for source in &inventory.sources {
+            for (key, problem) in source.unidentified().filter(|(_, problem)| !self.has_said(problem)) {
+                unidentified.add(Finding::Failed, problem, &format!("{} card {key}", source.name));
             }
         }
         self.add_causes("gpus", unidentified);

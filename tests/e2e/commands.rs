@@ -7,8 +7,10 @@ use crate::support::rig::{NO_SERVER, Rig};
 use crate::support::scripted::CODE;
 use crate::support::{assert_says, wait_until};
 
-const COMMANDS: [&str; 11] =
-    ["run", "pair", "unpair", "gpus", "status", "check", "doctor", "release", "resume", "demo", "sandbox"];
+const COMMANDS: [&str; 17] = [
+    "pause", "unpause", "enroll", "export", "top", "fleet", "run", "pair", "unpair", "gpus", "status", "check",
+    "doctor", "release", "resume", "demo", "sandbox",
+];
 
 #[test]
 fn the_piped_demo_shows_the_whole_story_in_plain_lines_and_leaves_nothing_behind() {

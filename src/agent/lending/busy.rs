@@ -107,8 +107,7 @@ mod tests {
     fn causes(readings: impl IntoIterator<Item = Reading>) -> Vec<Option<Cause>> {
         let settings = test_config().busy;
         let mut rule = BusyRule::default();
-        let mut state = CardState::default();
-        state.card = card(1);
+        let mut state = CardState { card: card(1), ..CardState::default() };
         let mut causes = Vec::new();
         for (second, reading) in readings.into_iter().enumerate() {
             let now = at(second as f64 + [0.002, 0.001, 0.004][second % 3]);

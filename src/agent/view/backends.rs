@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::agent::cards::{Inventory, Source};
+use crate::agent::cards::Inventory;
 use crate::agent::probing::Process;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -32,7 +32,7 @@ impl BackendReport {
                 name: source.name.clone(),
                 up: source.listed.as_ref().map(Result::is_ok),
                 detail: source.summary(),
-                unidentified: unidentified(source),
+                unidentified: source.unidentified().map(|(key, problem)| (key.into(), problem.into())).collect(),
                 errors: source.errors,
                 restarts: source.restarts,
                 read_seconds: source.read_time.map(|time| time.as_secs_f64()),
@@ -42,14 +42,4 @@ impl BackendReport {
         }
         reports
     }
-}
-
-fn unidentified(source: &Source) -> BTreeMap<String, String> {
-    let mut problems = BTreeMap::new();
-    for (key, listing) in source.listings.iter().filter(|(_, listing)| listing.card.is_none()) {
-        if let Some(problem) = listing.problem() {
-            problems.insert(key.clone(), problem.to_owned());
-        }
-    }
-    problems
 }
