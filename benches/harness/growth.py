@@ -60,7 +60,11 @@ async def at_rest(agent: Agent, *, with_children: bool = True) -> Usage:
 
 def no_growth(over: str, warm_up: Sequence[Usage], end: Usage) -> list[Verdict]:
     """Compares the end with the most that the agent held at rest during its warm-up."""
-    before = max(warm_up, key=lambda usage: usage.heap_bytes)
+    # On a loaded machine the agent starts spare children, whose heaps would hide a leak.
+    comparable = [usage for usage in warm_up if usage.processes <= end.processes]
+    if not comparable:
+        raise Invalid("the agent had spare children throughout the warm-up; run this on an idle machine")
+    before = max(comparable, key=lambda usage: usage.heap_bytes)
     print(f"over {over}: live heap {before.heap_bytes} to {end.heap_bytes} bytes,", end=" ")
     print(f"descriptors {before.descriptors} to {end.descriptors}, processes {before.processes} to {end.processes}")
     return [

@@ -39,7 +39,8 @@ def kubernetes_watcher() -> None:
 def peers() -> None:
     if not ALL_SMI.exists():
         print("Building all-smi, which needs protoc and libdrm (Debian: protobuf-compiler libdrm-dev)")
-        run("cargo", "install", "--locked", f"all-smi@{ALL_SMI_VERSION}", "--root", ALL_SMI.parents[1])
+        crate = f"all-smi@{ALL_SMI_VERSION}"
+        run("cargo", "install", "--locked", crate, "--bin", "all-smi", "--root", ALL_SMI.parents[1])
     if not NVITOP.exists():
         venv.create(NVITOP.parents[1], with_pip=True)
         pinned = [f"nvitop-exporter=={NVITOP_VERSION}", f"nvitop=={NVITOP_VERSION}"]

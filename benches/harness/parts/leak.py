@@ -14,7 +14,8 @@ CARDS = 256
 PLUGINS = 250
 # Longer than any history that the agent keeps of a card.
 WARM_UP_SECONDS = 60
-WARM_UP_ROUNDS = 2
+# Queues and tables reach their working size within the first rounds.
+WARM_UP_ROUNDS = 4
 PAUSED_CARDS = 8
 PAUSE_ROUNDS = 25
 
@@ -70,7 +71,7 @@ async def pause(rig: Rig) -> list[Verdict]:
     await count_heap(agent)
     warm_up = []
     for _ in range(WARM_UP_ROUNDS):
-        await pause_each_card(agent, PAUSE_ROUNDS // 2)
+        await pause_each_card(agent, PAUSE_ROUNDS // WARM_UP_ROUNDS)
         warm_up.append(await at_rest(agent))
     await pause_each_card(agent, PAUSE_ROUNDS)
     return no_growth(f"{PAUSE_ROUNDS * PAUSED_CARDS} pauses and reloads", warm_up, await at_rest(agent))
