@@ -52,8 +52,10 @@ def site(tmp_path_factory, sandbox):
 
 @pytest.fixture(scope="module", autouse=True)
 def slurm(site, sandbox):
-    # Major 60 is reserved for experiments, so no driver answers.
-    guest("for gpu in 0 1 2 3; do mknod /dev/nvidia$gpu c 60 $gpu; done")
+    # Major 60 is reserved for experiments, so no driver answers. The agent has no GPU at /dev/nvidia4.
+    guest("for gpu in 0 1 2 3 4; do mknod /dev/nvidia$gpu c 60 $gpu; done")
+    # A real node has one boot id. The guest is a container, which covers it with its own except in confined services.
+    guest("umount /proc/sys/kernel/random/boot_id")
     # Slurm resolves no address on a host that has only 127.0.0.1.
     guest("ip address add 127.0.0.2/8 dev lo")
     write("/etc/slurm/slurm.conf", SLURM_CONF)
@@ -73,6 +75,7 @@ def slurm(site, sandbox):
 def idle_node(slurm, sandbox):
     await_offered(sandbox, ALL)
     yield
+    guest("scancel --user=root")
     await_no_jobs()
     assert node_state() == "idle"
 
@@ -99,10 +102,14 @@ def cancel(job):
     eventually(lambda: job not in guest("squeue --noheader --format=%i").split(), f"the epilog of job {job}")
 
 
-def run_prolog(**variables):
-    """Runs it as Slurm does, with no PATH. It must exit 0."""
-    variables |= {"SLURM_CONF": "/etc/slurm/slurm.conf", "SLURMD_NODENAME": HOST, "SLURM_JOB_ID": "9999"}
-    guest(f"env -i {' '.join(f'{name}={value}' for name, value in variables.items())} /etc/slurm/prolog.d/meris-agent")
+def run_prolog(gres_conf, positions):
+    """Runs it as Slurm does, with no PATH, for a node with that gres.conf. It must exit 0."""
+    slurm_conf = SLURM_CONF if "shard" in gres_conf else SLURM_CONF.replace(",shard:4", "")
+    write("/tmp/other/slurm.conf", slurm_conf)
+    write("/tmp/other/gres.conf", gres_conf)
+    guest("cp /etc/slurm/cgroup.conf /tmp/other")
+    job = f"SLURM_CONF=/tmp/other/slurm.conf SLURMD_NODENAME={HOST} SLURM_JOB_ID=9999 SLURM_JOB_GPUS={positions}"
+    guest(f"env -i {job} /etc/slurm/prolog.d/meris-agent")
 
 
 def run_epilog():
@@ -171,9 +178,9 @@ def test_a_job_that_starts_while_the_agent_is_stopped_binds_the_next_agent(sandb
     [
         ("Name=gpu File=/dev/nvidia3\nName=gpu File=/dev/nvidia1\nName=shard Count=4\n", "0", {3}),
         ("NodeName=other Name=gpu File=/dev/nvidia[0-1]\nNodeName=guest Name=gpu File=/dev/nvidia[1,3]\n", "1", {3}),
-        ("Name=gpu MultipleFiles=/dev/nvidia1,/dev/null\nName=gpu MultipleFiles=/dev/nvidia0,/dev/zero\n", "1", {0}),
-        ("Name=gpu File=/dev/nvidia[2-3]\nName=shard Count=4 File=/dev/nvidia3\n", "0", ALL),
-        ("Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n", "0", ALL),
+        ("Name=gpu MultipleFiles=/dev/null,/dev/nvidia1\nName=gpu MultipleFiles=/dev/zero,/dev/nvidia0\n", "1", ALL),
+        ("Name=gpu File=/dev/nvidia[2-3]\nName=shard Count=4 File=/dev/nvidia3\n", "1", {3}),
+        ("Name=gpu File=/dev/nvidia[3-4]\n", "1", ALL),
         (GRES_CONF, "2", ALL),
         (GRES_CONF, "GPU-0", ALL),
         ("misspelt\n", "0", ALL),
@@ -181,13 +188,11 @@ def test_a_job_that_starts_while_the_agent_is_stopped_binds_the_next_agent(sandb
     ids=["order", "nodes", "multiple files", "some shared", "unknown file", "past the end", "no number", "bad file"],
 )
 def test_positions_are_mapped_and_every_gpu_is_paused_where_that_is_uncertain(gres_conf, positions, paused):
-    write("/etc/slurm/gres.conf", gres_conf)
-
-    run_prolog(SLURM_JOB_GPUS=positions)
-
-    write("/etc/slurm/gres.conf", GRES_CONF)
-    assert withheld() == paused
+    run_prolog(gres_conf, positions)
+    during_the_job = withheld()
     run_epilog()
+
+    assert during_the_job == paused, guest("slurmd -G -f /tmp/other/slurm.conf 2>&1 || true")
 
 
 def test_an_epilog_without_a_prolog_leaves_other_pauses():
