@@ -22,7 +22,14 @@ pub fn memory_bytes() -> u64 {
 
 /// Differs after each reboot. Where it can't be read, every boot looks the same, and nothing ends with one.
 pub fn boot_id() -> String {
-    read_text_file(Path::new("/proc/sys/kernel/random/boot_id"), 1024).unwrap_or_default().trim().to_owned()
+    // The unit sets this. In a container, its ProtectProc= shows the service the host's id, while commands see the
+    // container's.
+    if let Ok(id) = std::env::var("SYSTEMD_BOOT_ID") {
+        return id;
+    }
+    let id = read_text_file(Path::new("/proc/sys/kernel/random/boot_id"), 1024).unwrap_or_default();
+    // systemd writes it without hyphens.
+    id.trim().replace('-', "")
 }
 
 /// Each session is a socket, and the usual soft limit is 1,024.

@@ -54,8 +54,6 @@ def site(tmp_path_factory, sandbox):
 def slurm(site, sandbox):
     # Major 60 is reserved for experiments, so no driver answers. The agent has no GPU at /dev/nvidia4.
     guest("for gpu in 0 1 2 3 4; do mknod /dev/nvidia$gpu c 60 $gpu; done")
-    # A real node has one boot id. The guest is a container, which covers it with its own except in confined services.
-    guest("umount /proc/sys/kernel/random/boot_id")
     # Slurm resolves no address on a host that has only 127.0.0.1.
     guest("ip address add 127.0.0.2/8 dev lo")
     write("/etc/slurm/slurm.conf", SLURM_CONF)
