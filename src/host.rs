@@ -62,7 +62,8 @@ pub fn zone_name(tz_variable: Option<&str>) -> String {
 
 /// The system's zone files come first, as they get updates. The built-in copy serves where there are none.
 pub fn find_zone(name: &str) -> Option<TimeZone> {
-    let zone = TimeZone::get(name).or_else(|_| TimeZoneDatabase::bundled().get(name)).ok()?;
+    // A database of our own, as the shared one keeps the name of every zone in memory for good.
+    let zone = TimeZoneDatabase::from_env().get(name).or_else(|_| TimeZoneDatabase::bundled().get(name)).ok()?;
     if zone.is_unknown() { None } else { Some(zone) }
 }
 

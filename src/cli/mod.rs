@@ -53,7 +53,7 @@ pub fn main() -> ExitCode {
     };
     let outcome = match helper {
         Some(ended) => ended.map(|()| ExitCode::SUCCESS).map_err(Into::into),
-        None => dispatch(Cli::parse_from(arguments)),
+        None => dispatch(arguments),
     };
     outcome.unwrap_or_else(|error| {
         output::complain(format_args!("{error:#}"));
@@ -70,7 +70,10 @@ fn on_one_thread(command: impl Future<Output = Outcome>) -> Outcome {
     tokio::task::LocalSet::new().block_on(&runtime, command)
 }
 
-fn dispatch(Cli { command, settings }: Cli) -> Outcome {
+/// Kept out of `main`, whose stack a helper process would otherwise have to make room for.
+#[inline(never)]
+fn dispatch(arguments: Vec<OsString>) -> Outcome {
+    let Cli { command, settings } = Cli::parse_from(arguments);
     let config = || load_and_warn(&settings);
     // Behind `dyn`, each command's code stays apart, and `run` keeps none of the others' resident.
     let command: Pin<Box<dyn Future<Output = Outcome>>> = match command {

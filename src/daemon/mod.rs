@@ -39,6 +39,7 @@ use crate::settings::{Config, LogLevel};
 
 /// Free memory is handed back often while the agent starts, and then this often.
 const TIDY_INTERVAL: Duration = Duration::from_secs(60);
+const TIDY_AFTER_REPORT: Duration = Duration::from_millis(500);
 
 pub struct Daemon {
     /// Where the HTTP routes are served, unless that is off.
@@ -176,6 +177,8 @@ impl Daemon {
             Input::LocalSocket(listener) => self.serve_locally(listener),
             Input::AskView(reply) => {
                 let _ = reply.send(self.agent.view(self.now()));
+                // A report takes more memory than all else together, and only for a moment.
+                self.next_tidy = self.next_tidy.min(self.clock.now() + TIDY_AFTER_REPORT);
             }
             Input::AskReadiness(reply) => {
                 let _ = reply.send(self.agent.reasons_not_ready());
