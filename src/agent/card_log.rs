@@ -19,7 +19,12 @@ pub struct CardLog {
 impl CardLog {
     pub fn log_changes(&mut self, inventory: &Inventory, out: &mut Outbox) {
         let cards_before = std::mem::take(&mut self.cards);
+        let is_warming_up = inventory.is_warming_up();
         for (id, card) in &inventory.cards {
+            // Its backend may be about to read it.
+            if is_warming_up && !card.present && !card.released && card.is_wanted() {
+                continue;
+            }
             let Some((level, message)) = describe(card, inventory) else { continue };
             if cards_before.get(id) != Some(&message) {
                 out.log(LogLine::new(level, "card", &message).with("gpu", id).with("name", &card.card.name));

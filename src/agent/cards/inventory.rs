@@ -105,6 +105,15 @@ impl Inventory {
         format!("no card can be lent, and `meris-agent gpus` says why in full ({})", reasons.join(" | "))
     }
 
+    /// Whether a backend is loading or a card awaits its first reading, as for a moment after `resume`.
+    pub fn is_warming_up(&self) -> bool {
+        let is_loading = |source: &Source| source.dormant.is_none() && source.listed.is_none();
+        let awaits_reading = |card: &CardState| {
+            card.is_wanted() && !card.released && !card.present && card.backend.is_some() && card.problem.is_none()
+        };
+        self.sources.iter().any(is_loading) || self.cards.values().any(awaits_reading)
+    }
+
     /// After a suspend, the readings are far older than their times say.
     pub fn forget_readings(&mut self) {
         for state in self.cards.values_mut() {

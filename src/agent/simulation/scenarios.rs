@@ -307,6 +307,21 @@ fn an_unpair_from_before_the_start_does_not_excuse_a_later_loss() {
 }
 
 #[test]
+fn resuming_logs_no_passing_trouble() {
+    let mut world = online(Mode::PerHost);
+    world.write(Change::Released(None));
+    world.offered_after(5.0);
+    world.log.clear();
+
+    world.write(Change::Resumed(None));
+
+    assert_eq!(world.offered_after(5.0), EVERY_CARD);
+    // These cards do differ, so that advice is due.
+    world.log.retain(|line| !line.starts_with("the cards differ"));
+    assert_eq!(world.log, ["read through nvml", "read through nvml", "read through nvml", "connected"]);
+}
+
+#[test]
 fn no_code_is_spent_without_a_card() {
     let mut world = unpaired(Mode::PerHost);
     for bus in 1..=CARDS {
