@@ -177,7 +177,10 @@ pub(super) fn reading_problems(gpu: &Gpu) -> Vec<String> {
         notes.push(format!("needs a reset: {why}"));
     }
     for (backend, problem) in &gpu.problems {
-        if Some(problem) != gpu.not_lent_reason.as_ref() {
+        // sysfs sees every GPU and can read only some. That is no problem where another backend reads this one.
+        let is_expected =
+            backend == "sysfs" && !gpu.is_down && gpu.backend.as_ref().is_some_and(|used| used != backend);
+        if !is_expected && Some(problem) != gpu.not_lent_reason.as_ref() {
             notes.push(format!("not read through {backend}: {problem}"));
         }
     }
