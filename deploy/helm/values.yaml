@@ -60,7 +60,7 @@ amd:
   enabled: true
   nodeSelector: {}
 
-# For the agent's container. The agent takes about 3 MiB, and each process that loads NVML 12 MiB more.
+# For the agent's container. The agent takes about 3 MiB, and each process that loads NVML 15 MiB more.
 # The request covers 3 such processes. The limit covers 5, and a 16 MiB message from the server.
 resources:
   requests:

@@ -1,6 +1,6 @@
 //! Assigns each card to a worker, with as few workers as keep the readings fresh.
 //!
-//! A worker is costly: NVIDIA's library takes 12 MiB in each process. Moving a card is too, as the new worker has to
+//! A worker is costly: NVIDIA's library takes 15 MiB in each process. Moving a card is too, as the new worker has to
 //! open it. So a card stays with its worker for as long as it fits there.
 
 use std::cmp::Reverse;
