@@ -56,12 +56,19 @@ impl Prober {
         events: Vec<ProbeEvent>,
     ) -> ProbeUpdate {
         let mut context = Context { now, config, inventory, update: ProbeUpdate::default() };
+        let is_due = now >= self.deadline(config);
+        let speaker = only_speaker(&events);
         for event in events {
             self.take_event(&mut context, event);
         }
         self.notice_hangs(&mut context);
         self.update_inventory(&mut context);
-        self.give_commands(&mut context);
+
+        // Planning looks at every card. Doing it after each few lines of a long answer would take quadratic time.
+        let is_mid_answer = speaker.is_some_and(|child| self.schedules[child.backend].job(child.number).is_some());
+        if is_due || context.update.cards_changed || !is_mid_answer {
+            self.give_commands(&mut context);
+        }
         context.update
     }
 
@@ -268,4 +275,14 @@ impl Prober {
             }
         }
     }
+}
+
+/// The child that wrote them, if the events are all lines from one.
+fn only_speaker(events: &[ProbeEvent]) -> Option<ChildId> {
+    let mut speakers = events.iter().map(|event| match event {
+        ProbeEvent::Line { child, .. } => Some(*child),
+        _ => None,
+    });
+    let first = speakers.next()??;
+    speakers.all(|speaker| speaker == Some(first)).then_some(first)
 }
