@@ -4,7 +4,7 @@ import json
 import shlex
 
 import pytest
-from guest import FILES, HOST, agent_status, guest, install_deb, sandbox_for_guest, unit, write
+from guest import FILES, HOST, agent_status, guest, install_deb, unit, write
 from rig import DEPLOY, VERSION, attempt, build_packages, eventually
 
 CONFIG = "/etc/meris-agent/agent.toml"
@@ -47,12 +47,6 @@ def await_connected(sandbox, name=HOST, connected=True):
 def reasons_withheld(status):
     (gpu,) = status["gpus"]
     return [entry["reason"] for entry in gpu["withheld"]]
-
-
-@pytest.fixture(scope="module")
-def sandbox(tmp_path_factory):
-    with sandbox_for_guest(tmp_path_factory.mktemp("sandbox")) as sandbox:
-        yield sandbox
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -14,7 +14,6 @@ from guest import (
     connections,
     guest,
     per_card_config,
-    sandbox_for_guest,
     unit,
 )
 from rig import BINARY, DEPLOY, VERSION, build_packages, run
@@ -33,12 +32,6 @@ def second_host(site):
     file = site.folder / "second.json"
     file.write_text(json.dumps({"meris_agents": {"hosts": {"second": address}}}))
     return "-i", str(file)
-
-
-@pytest.fixture(scope="module")
-def sandbox(tmp_path_factory):
-    with sandbox_for_guest(tmp_path_factory.mktemp("sandbox")) as sandbox:
-        yield sandbox
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from guest import FILES, HOST, Site, await_offered, guest, offered_in, per_card_config, sandbox_for_guest, write
+from guest import FILES, HOST, Site, await_offered, guest, offered_in, per_card_config, write
 from rig import VERSION, build_packages, eventually
 
 ALL = {0, 1, 2, 3}
@@ -34,10 +34,10 @@ GRES_CONF = "Name=gpu File=/dev/nvidia[2-3]\nName=shard Count=4\n"
 
 
 @pytest.fixture(scope="module")
-def sandbox(tmp_path_factory):
-    with sandbox_for_guest(tmp_path_factory.mktemp("sandbox")) as sandbox:
-        yield sandbox
-        print(guest("journalctl --unit=slurmd --unit=slurmctld --lines=40"))
+def sandbox(sandbox):
+    """The shared fixture, which here also prints Slurm's log at the end."""
+    yield sandbox
+    print(guest("journalctl --unit=slurmd --unit=slurmctld --lines=40"))
 
 
 @pytest.fixture(scope="module")

@@ -4,17 +4,11 @@ import json
 import tomllib
 
 import pytest
-from guest import FILES, HOST, Site, guest, sandbox_for_guest, unit
+from guest import FILES, HOST, Site, guest, unit
 from rig import VERSION, build_packages, eventually
 
 PROXY_PASSWORD = "hunter%402"
 UPGRADE = f"{VERSION}.1"
-
-
-@pytest.fixture(scope="module")
-def sandbox(tmp_path_factory):
-    with sandbox_for_guest(tmp_path_factory.mktemp("sandbox")) as sandbox:
-        yield sandbox
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from guest import FILES, HOST, Site, agent_status, guest, install_deb, sandbox_for_guest, write
+from guest import FILES, HOST, Site, agent_status, guest, install_deb, write
 from rig import eventually, run
 
 OLD_DEB = Path(os.environ["OLD_DEB"])
@@ -27,12 +27,6 @@ def assert_runs(deb):
     packed = run("sh", "-c", 'dpkg-deb --fsys-tarfile "$0" | tar -xO ./usr/bin/meris-agent | sha256sum', deb)
     assert guest(f"sha256sum </proc/{status['pid']}/exe") == packed.strip()
     assert status["version"] == version_of(deb)
-
-
-@pytest.fixture(scope="module")
-def sandbox(tmp_path_factory):
-    with sandbox_for_guest(tmp_path_factory.mktemp("sandbox")) as sandbox:
-        yield sandbox
 
 
 @pytest.fixture(scope="module")
