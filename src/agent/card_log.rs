@@ -21,7 +21,7 @@ impl CardLog {
         let cards_before = std::mem::take(&mut self.cards);
         let is_warming_up = inventory.is_warming_up();
         for (id, card) in &inventory.cards {
-            // Its backend may be about to read it.
+            // A card that only awaits its first reading must not be logged as unreadable.
             if is_warming_up && !card.present && !card.released && card.is_wanted() {
                 continue;
             }

@@ -39,7 +39,7 @@ impl Connections {
         spawn_local(task.run(self.connector.clone(), outgoing, close_request));
     }
 
-    /// A connection that has just ended drops it, and the agent is about to hear of that end.
+    /// The message is dropped if the connection has just ended. The agent then gets `Closed` or `Failed`.
     pub fn send(&self, id: SessionId, message: String) {
         if let Some(handle) = self.handles.get(&id) {
             let _ = handle.messages.send(message);

@@ -32,7 +32,7 @@ async fn read_lines(stream: UnixStream, inbox: Inbox) {
     loop {
         let mut line = Vec::new();
         let _ = (&mut stream).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await;
-        // It has ended, or its line is too long. It connects again.
+        // The watcher has hung up, or sent a line over the limit. Either way, it will connect again.
         if !line.ends_with(b"\n") {
             return;
         }

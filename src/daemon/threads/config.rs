@@ -21,7 +21,7 @@ impl ConfigReader {
         Ok(Self(requests))
     }
 
-    /// Where a request is waiting already, that one serves for both.
+    /// Does nothing if a reload is queued already, as that one will read the same files.
     pub fn request(&self) {
         let _ = self.0.try_send(());
     }

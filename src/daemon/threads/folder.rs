@@ -12,7 +12,7 @@ use crate::files::Stamp;
 use crate::state::Pauses;
 use crate::store::{Folder, RunLock, RunningAgent, StateError, local_socket, pauses};
 
-/// Commands ask for a look at once. This is for what they don't announce, such as the end of a command's pause.
+/// How often the folder is polled for changes that no command announces, such as the end of a `pause --` command.
 const INTERVAL: Duration = Duration::from_secs(1);
 /// As many as there can be HTTP clients.
 const MAX_WAITING_REQUESTS: usize = 64;
