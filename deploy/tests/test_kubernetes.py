@@ -37,7 +37,8 @@ def pods():
 
 
 def only_pod():
-    (pod,) = pods()
+    """A pod that has been replaced may stay listed for a moment."""
+    (pod,) = [pod for pod in pods() if "deletionTimestamp" not in pod["metadata"]]
     return pod
 
 
@@ -51,10 +52,12 @@ def withheld_cards():
     return {card["pci"]: card["withheld"] for card in agent_status()["gpus"] if card["withheld"]}
 
 
-def watcher_log():
-    """Read on the node, so that it needs no API server."""
-    (log,) = Path("/var/log/pods").glob("meris-agent_*/watcher/*.log")
-    return log.read_text()
+def watcher_log_file():
+    """On the node, so that reading it needs no API server. The logs of earlier pods stay there for up to a minute."""
+    pod = only_pod()
+    (watcher,) = [container for container in pod["status"]["containerStatuses"] if container["name"] == "watcher"]
+    folder = "{namespace}_{name}_{uid}".format_map(pod["metadata"])
+    return Path("/var/log/pods", folder, "watcher", f"{watcher['restartCount']}.log")
 
 
 def files_seen_by(process, folder):
@@ -205,10 +208,11 @@ def test_a_card_that_a_pod_is_given_leaves_its_session_within_a_second(sandbox, 
 def test_a_kubelet_restart_lends_no_allocated_card(sandbox, plugin):
     run("kubectl", "wait", "--for=condition=Ready", "--timeout=120s", "pod/training")
     connections = sandbox.device(NODE)["connections"]
-    earlier_log = watcher_log()
+    log = watcher_log_file()
+    earlier_log = log.read_text()
 
     def new_log():
-        return watcher_log().removeprefix(earlier_log)
+        return log.read_text().removeprefix(earlier_log)
 
     # Until it hears from the API server, the new kubelet answers with an empty list.
     with api_server_away():
