@@ -74,6 +74,7 @@ struct Child {
 pub struct FakeBackends {
     pub spawns: u32,
     pub read_requests: u32,
+    pub requests_at_once: u32,
     /// A child that hangs is never reaped, as if it were stuck in the kernel.
     pub hung_children_linger: bool,
     pub unkillable: usize,
@@ -197,6 +198,9 @@ impl FakeBackends {
         child.at_once = request.at_once && !self.has_no_threads;
         if request.op == Op::Read {
             self.read_requests += 1;
+        }
+        if request.at_once {
+            self.requests_at_once += 1;
         }
         if request.op == Op::List {
             child.owed.push_back((Op::List, None));

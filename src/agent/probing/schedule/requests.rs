@@ -12,6 +12,8 @@ use super::{Order, Schedule};
 const REQUEST_BUDGET: Duration = Duration::from_millis(500);
 /// Each of them takes a thread.
 const MAX_CARDS_AT_ONCE: usize = 64;
+/// A card that is read at once is timed with the start of all the threads, which must not pass for a slow card.
+const SLOW_ENOUGH_FOR_A_THREAD: Duration = Duration::from_millis(50);
 
 /// A card that a worker could be asked about now.
 struct Candidate<'a> {
@@ -117,9 +119,14 @@ impl Schedule {
         if !self.uses_threads(now) || candidates.len() < 2 || is_suspected(&candidates[0]) {
             return false;
         }
-        let time =
-            |candidate: &Candidate| self.expected_time(candidate).unwrap_or_default().max(candidate.card.assumed_time);
-        candidates.iter().map(time).sum::<Duration>() > REQUEST_BUDGET
+        let mut total = Duration::ZERO;
+        for candidate in candidates {
+            let time = self.expected_time(candidate).unwrap_or_default().max(candidate.card.assumed_time);
+            if time >= SLOW_ENOUGH_FOR_A_THREAD {
+                total += time;
+            }
+        }
+        total > REQUEST_BUDGET
     }
 
     fn question(&self, worker: &Worker, candidate: &Candidate) -> Question {

@@ -12,6 +12,14 @@ fn quick_cards_share_one_child_and_one_request_a_second() {
     assert_eq!((host.spawns, host.read_requests - before), (1, 60));
 }
 
+#[test]
+fn many_quick_cards_get_no_threads_though_together_they_take_long() {
+    let mut host = host_with("nvml", 80, |script| script.delay = at(0.01));
+    host.run(2.0);
+    run_keeping(&mut host, 10, 1..=80);
+    assert_eq!((host.spawns, host.requests_at_once), (1, 0));
+}
+
 fn set_delays(host: &mut Harness, backend: &str, seconds: f64) {
     for bus in 1..=16 {
         host.script(backend, bus).delay = at(seconds);
