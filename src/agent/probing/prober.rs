@@ -204,15 +204,24 @@ impl Prober {
             self.next_tick = next_second(context.now);
             context.inventory.notice_unread_cards(context.now);
         }
-        // Merging after each of many descriptions would be wasted work.
-        let answers_can_wait = !is_tick && self.schedules.iter().any(Schedule::is_describing);
-        if context.inventory.has_new_settings() || context.inventory.has_new_answers() && !answers_can_wait {
+        if self.needs_refresh(context.inventory, is_tick) {
             self.refresh(context);
         }
         if !context.inventory.started && self.is_start_over(context) {
             context.inventory.started = true;
             self.refresh(context);
         }
+    }
+
+    fn needs_refresh(&self, inventory: &Inventory, is_tick: bool) -> bool {
+        if inventory.has_new_settings() {
+            return true;
+        }
+        if !inventory.has_new_answers() {
+            return false;
+        }
+        // Merging after each of many descriptions would be wasted work.
+        is_tick || !self.schedules.iter().any(Schedule::is_describing)
     }
 
     fn is_start_over(&self, context: &Context) -> bool {

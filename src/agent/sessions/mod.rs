@@ -1,6 +1,7 @@
 //! Keeps the sessions in line with the plan, and passes each its events.
 
 mod card_time;
+mod deadlines;
 mod machine;
 mod names;
 pub mod plan;
@@ -13,6 +14,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 pub use self::card_time::{CardTimes, GpuState};
+use self::deadlines::Deadlines;
 use self::plan::{Slot, TokenUse, Want};
 pub use self::report::{SessionReport, SessionState};
 pub use self::session::Context;
@@ -25,6 +27,8 @@ use crate::state::Owner;
 
 pub struct Sessions {
     sessions: BTreeMap<SessionId, Entry>,
+    /// Whatever changes a session must set its deadline here.
+    deadlines: Deadlines,
     next_id: u64,
     /// The tokens that the server has stopped for good, which a restart tries once more.
     stopped: HashMap<Token, Fatal>,
@@ -52,6 +56,7 @@ impl Sessions {
     pub fn new(seed: u64) -> Self {
         Self {
             sessions: BTreeMap::new(),
+            deadlines: Deadlines::default(),
             next_id: 0,
             stopped: HashMap::new(),
             last_stop: None,
@@ -62,7 +67,7 @@ impl Sessions {
     }
 
     pub fn deadline(&self) -> Option<Duration> {
-        self.sessions.values().filter_map(|entry| entry.session.deadline()).min()
+        self.deadlines.earliest()
     }
 
     pub fn reports(&self) -> impl Iterator<Item = &SessionReport> {
@@ -123,6 +128,7 @@ impl Sessions {
             };
             if let Some(entry) = self.sessions.get_mut(&id) {
                 entry.session.assign(slot, context);
+                self.deadlines.set(id, entry.session.deadline());
             }
         }
         for id in unplanned.into_values() {
@@ -142,23 +148,25 @@ impl Sessions {
     fn remove(&mut self, id: SessionId, context: &mut Context) {
         let Some(entry) = self.sessions.get_mut(&id) else { return };
         entry.session.withdraw(context);
+        self.deadlines.set(id, None);
         if entry.session.token_in_use().is_none() {
             self.sessions.remove(&id);
         }
     }
 
     pub fn tick(&mut self, context: &mut Context) {
-        for Entry { session, .. } in self.sessions.values_mut() {
-            if session.deadline().is_some_and(|deadline| context.now >= deadline) {
-                session.tick(context);
-                record_cards_of(session.report(), &mut self.card_times, context);
-            }
+        for id in self.deadlines.due(context.now) {
+            let Some(Entry { session, .. }) = self.sessions.get_mut(&id) else { continue };
+            session.tick(context);
+            self.deadlines.set(id, session.deadline());
+            record_cards_of(session.report(), &mut self.card_times, context);
         }
     }
 
     pub fn woke(&mut self, context: &mut Context) {
-        for entry in self.sessions.values_mut() {
+        for (id, entry) in &mut self.sessions {
             entry.session.woke(context);
+            self.deadlines.set(*id, entry.session.deadline());
         }
         self.record_every_card(context);
     }
@@ -170,6 +178,7 @@ impl Sessions {
         let token_before = session.token_in_use().cloned();
 
         session.handle(event, context);
+        self.deadlines.set(id, session.deadline());
         record_cards_of(session.report(), &mut self.card_times, context);
 
         if let Some((token, fatal)) = session.take_new_stop() {
