@@ -2,8 +2,7 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read};
-use std::os::unix::fs::MetadataExt;
-use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
 
@@ -13,13 +12,21 @@ const PIPE_WAIT: Duration = Duration::from_secs(2);
 
 /// Tells whether a file has changed, or been swapped for another, without reading it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stamp([u64; 5]);
+pub enum Stamp {
+    Missing,
+    Present { device: u64, inode: u64, size: u64, changed_seconds: i64, changed_nanoseconds: i64 },
+}
 
 impl Stamp {
-    /// `None` where there is no such file.
-    pub fn of(path: &Path) -> Option<Self> {
-        let file = std::fs::metadata(path).ok()?;
-        Some(Self([file.dev(), file.ino(), file.size(), file.ctime() as u64, file.ctime_nsec() as u64]))
+    pub fn of(path: &Path) -> Self {
+        let Ok(file) = std::fs::metadata(path) else { return Self::Missing };
+        Self::Present {
+            device: file.dev(),
+            inode: file.ino(),
+            size: file.size(),
+            changed_seconds: file.ctime(),
+            changed_nanoseconds: file.ctime_nsec(),
+        }
     }
 }
 

@@ -18,7 +18,7 @@ const WRITE_LOCK_PATIENCE: Duration = Duration::from_secs(10);
 
 impl Folder {
     /// Differs after any change to the stored state.
-    pub fn stamps(&self) -> [Option<Stamp>; 2] {
+    pub fn stamps(&self) -> [Stamp; 2] {
         [STATE, FAULTS].map(|name| Stamp::of(&self.path().join(name)))
     }
 

@@ -23,7 +23,7 @@ pub struct Watched {
     pub lock: RunLock,
     pub note: RunningAgent,
     pub boot_id: String,
-    pub stamps: [Option<Stamp>; 2],
+    pub stamps: [Stamp; 2],
     pub pauses: Pauses,
     pub repair: Result<(), String>,
 }

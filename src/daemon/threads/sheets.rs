@@ -17,28 +17,28 @@ const INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct WatchedFile {
     path: PathBuf,
-    /// The file's stamp when it was last read, which is `Some(None)` if it was missing. `None` until it has been read.
-    read_at: Option<Option<Stamp>>,
+    /// `None` until it has been read.
+    stamp_when_read: Option<Stamp>,
 }
 
 impl WatchedFile {
     fn unread(path: PathBuf) -> Self {
-        Self { path, read_at: None }
+        Self { path, stamp_when_read: None }
     }
 
     /// For a file that the caller is about to read.
     pub fn as_of_now(path: PathBuf) -> Self {
-        let read_at = Some(Stamp::of(&path));
-        Self { path, read_at }
+        let stamp_when_read = Some(Stamp::of(&path));
+        Self { path, stamp_when_read }
     }
 
     /// Its path, if it must be read now. The path is followed anew each time, as Kubernetes swaps a link on the way.
     fn take_change(&mut self) -> Option<&Path> {
         let stamp = Some(Stamp::of(&self.path));
-        if stamp == self.read_at {
+        if stamp == self.stamp_when_read {
             return None;
         }
-        self.read_at = stamp;
+        self.stamp_when_read = stamp;
         Some(&self.path)
     }
 }
