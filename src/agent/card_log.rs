@@ -19,10 +19,9 @@ pub struct CardLog {
 impl CardLog {
     pub fn log_changes(&mut self, inventory: &Inventory, out: &mut Outbox) {
         let cards_before = std::mem::take(&mut self.cards);
-        let is_warming_up = inventory.is_warming_up();
         for (id, card) in &inventory.cards {
             // A card that only awaits its first reading must not be logged as unreadable.
-            if is_warming_up && !card.present && !card.released && card.is_wanted() {
+            if inventory.is_warming_up && card.is_unread() {
                 continue;
             }
             let Some((level, message)) = describe(card, inventory) else { continue };

@@ -75,6 +75,15 @@ impl CardState {
         self.present && self.is_wanted() && !self.left_out
     }
 
+    /// It should have readings, and has none.
+    pub fn is_unread(&self) -> bool {
+        self.is_wanted() && !self.released && !self.present
+    }
+
+    pub(super) fn awaits_first_reading(&self) -> bool {
+        self.is_unread() && self.backend.is_some() && self.problem.is_none()
+    }
+
     /// `None` for a card that can be lent, is released, is gone, or hasn't been tried yet.
     pub fn passed_over(&self) -> Option<PassedOver> {
         if self.released {

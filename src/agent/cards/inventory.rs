@@ -22,6 +22,8 @@ pub struct Inventory {
     pub released: Released,
     /// Every backend has tried its cards once, or has had its time. Until then ids may change, so none is stored.
     pub started: bool,
+    /// A backend is loading or a card awaits its first reading, as for a moment after `resume`.
+    pub is_warming_up: bool,
     pub(super) known: KnownCards,
     pub(super) host_memory_bytes: u64,
     pub(super) reads_unwanted_cards: bool,
@@ -37,6 +39,7 @@ impl Inventory {
             cards: BTreeMap::new(),
             released: state.released.clone(),
             started: false,
+            is_warming_up: true,
             known: KnownCards::of(state),
             host_memory_bytes,
             reads_unwanted_cards: false,
@@ -105,15 +108,6 @@ impl Inventory {
         format!("no card can be lent, and `meris-agent gpus` says why in full ({})", reasons.join(" | "))
     }
 
-    /// Whether a backend is loading or a card awaits its first reading, as for a moment after `resume`.
-    pub fn is_warming_up(&self) -> bool {
-        let is_loading = |source: &Source| source.dormant.is_none() && source.listed.is_none();
-        let awaits_reading = |card: &CardState| {
-            card.is_wanted() && !card.released && !card.present && card.backend.is_some() && card.problem.is_none()
-        };
-        self.sources.iter().any(is_loading) || self.cards.values().any(awaits_reading)
-    }
-
     /// After a suspend, the readings are far older than their times say.
     pub fn forget_readings(&mut self) {
         for state in self.cards.values_mut() {
@@ -145,6 +139,8 @@ impl Inventory {
         }
         self.explain_unread_cards();
         self.mark_replaced_cards();
+        self.is_warming_up =
+            self.sources.iter().any(Source::is_loading) || self.cards.values().any(CardState::awaits_first_reading);
         self.has_new_answers = false;
         self.has_new_settings = false;
         changes

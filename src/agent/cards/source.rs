@@ -39,6 +39,10 @@ impl Source {
         Backend::named(&self.name)?.vendor()
     }
 
+    pub(super) fn is_loading(&self) -> bool {
+        self.dormant.is_none() && self.listed.is_none()
+    }
+
     pub fn summary(&self) -> String {
         if let Some(reason) = self.dormant {
             return format!("not started: {reason}");

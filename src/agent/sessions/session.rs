@@ -289,7 +289,7 @@ impl Session {
         let line = match state {
             // Each card logs why it is withheld.
             SessionState::Connecting | SessionState::Withheld => return,
-            SessionState::NoGpu if context.inventory.is_warming_up() => return,
+            SessionState::NoGpu if context.inventory.is_warming_up => return,
             SessionState::Connected | SessionState::Released => self.line(LogLevel::Info, "session", state.name()),
             _ => {
                 let level = if state.is_stopped() { LogLevel::Error } else { LogLevel::Warn };
