@@ -1,11 +1,11 @@
 //! The HTTP routes. Each asks the loop, so none answers while the loop is stuck, and none calls a driver.
 
-use hyper::{Method, Response, StatusCode};
-use tokio::io::{AsyncRead, AsyncWrite};
+use hyper::body::Incoming;
+use hyper::{Method, Request, Response, StatusCode};
 use tokio::sync::Mutex;
 
 use super::inbox::{Inbox, Input};
-use crate::net::listener::{Listener, accept, answer, reply};
+use crate::net::listener::{Client, Listener, accept, answer, reply};
 use crate::observe::{logs, metrics};
 
 const MAX_CLIENTS: usize = 64;
@@ -23,22 +23,19 @@ pub enum Audience {
     Local,
 }
 
-pub async fn serve<L: Listener>(listener: L, audience: Audience, inbox: Inbox)
-where
-    L::Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static,
-{
-    accept(listener, MAX_CLIENTS, |stream| {
-        let inbox = inbox.clone();
-        answer(stream, move |request| {
-            let inbox = inbox.clone();
-            let (head, _body) = request.into_parts();
-            async move {
-                let response = route(&inbox, audience, &head.method, head.uri.path()).await;
-                response.unwrap_or_else(|| reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, "the agent is stopping\n"))
-            }
-        })
-    })
-    .await;
+pub async fn serve(listener: impl Listener, audience: Audience, inbox: Inbox) {
+    accept(listener, MAX_CLIENTS, |client| serve_client(client, audience, inbox.clone())).await;
+}
+
+async fn serve_client(client: Client, audience: Audience, inbox: Inbox) {
+    let respond = |request| respond(inbox.clone(), audience, request);
+    answer(client, respond).await;
+}
+
+async fn respond(inbox: Inbox, audience: Audience, request: Request<Incoming>) -> Response<String> {
+    let (head, _body) = request.into_parts();
+    let response = route(&inbox, audience, &head.method, head.uri.path()).await;
+    response.unwrap_or_else(|| reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, "the agent is stopping\n"))
 }
 
 /// `None` once the loop has ended.

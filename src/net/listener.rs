@@ -13,10 +13,11 @@ use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use rustix::io::Errno;
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener, UnixStream};
+use tokio::net::{TcpListener, TcpSocket, UnixListener};
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{sleep, timeout};
+
+use super::connector::Io;
 
 const CLIENT_DEADLINE: Duration = Duration::from_secs(10);
 const BACKLOG: u32 = 1024;
@@ -49,37 +50,35 @@ fn is_unsupported_family(error: &io::Error) -> bool {
     Errno::from_io_error(error) == Some(Errno::AFNOSUPPORT)
 }
 
+/// A client's connection of any kind. Behind `dyn`, the program has one copy of hyper's server, not one for each kind.
+pub type Client = Box<dyn Io + Send>;
+
 /// A TCP or Unix socket that clients connect to.
 pub trait Listener {
-    type Stream;
-
-    async fn next_client(&self) -> io::Result<Self::Stream>;
+    async fn next_client(&self) -> io::Result<Client>;
 }
 
 impl Listener for TcpListener {
-    type Stream = TcpStream;
-
-    async fn next_client(&self) -> io::Result<TcpStream> {
+    async fn next_client(&self) -> io::Result<Client> {
         let (stream, _address) = self.accept().await?;
-        Ok(stream)
+        let _ = stream.set_nodelay(true);
+        Ok(Box::new(stream))
     }
 }
 
 impl Listener for UnixListener {
-    type Stream = UnixStream;
-
-    async fn next_client(&self) -> io::Result<UnixStream> {
+    async fn next_client(&self) -> io::Result<Client> {
         let (stream, _address) = self.accept().await?;
-        Ok(stream)
+        Ok(Box::new(stream))
     }
 }
 
 /// Serves each client in a task of its own, for at most 10 s.
 /// Past `max_clients` the oldest is dropped, so that stuck clients can't lock out a health check.
-pub async fn accept<L: Listener, F: Future<Output = ()> + 'static>(
-    listener: L,
+pub async fn accept<F: Future<Output = ()> + 'static>(
+    listener: impl Listener,
     max_clients: usize,
-    serve: impl Fn(L::Stream) -> F,
+    serve: impl Fn(Client) -> F,
 ) {
     let mut clients: VecDeque<JoinHandle<_>> = VecDeque::new();
     loop {
@@ -101,7 +100,7 @@ pub async fn accept<L: Listener, F: Future<Output = ()> + 'static>(
 
 /// Answers one request, and then closes the connection unless the reply upgrades it.
 pub async fn answer<F: Future<Output = Response<String>> + 'static>(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    stream: Client,
     respond: impl Fn(Request<Incoming>) -> F,
 ) {
     let service = service_fn(|request| {

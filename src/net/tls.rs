@@ -33,6 +33,7 @@ impl Trust {
         // Passed by reference, so that they are freed as one block, and not as holes between the roots that we keep.
         let system = rustls_native_certs::load_native_certs().certs;
         roots.add_parsable_certificates(system.iter().map(|certificate| CertificateDer::from(certificate.as_ref())));
+        roots.roots.shrink_to_fit();
 
         let builder = with_ring(ClientConfig::builder_with_provider);
         let mut config = builder.with_root_certificates(roots).with_no_client_auth();

@@ -15,13 +15,13 @@ use std::sync::Arc;
 use anyhow::Context;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
 pub use self::device::Push;
 pub use self::registry::{Happening, Registry};
 use crate::files::read_text;
-use crate::net::listener::{accept, answer};
+use crate::net::listener::{Client, accept, answer};
 use crate::net::tls::with_ring;
 
 const MAX_CLIENTS: usize = 4096;
@@ -30,20 +30,15 @@ const MAX_PEM_BYTES: u64 = 1 << 20;
 pub type Sandbox = Rc<RefCell<Registry>>;
 
 pub async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, sandbox: Sandbox) {
-    accept(listener, MAX_CLIENTS, |stream| serve_client(stream, tls.clone(), sandbox.clone())).await;
+    accept(listener, MAX_CLIENTS, |client| serve_client(client, tls.clone(), sandbox.clone())).await;
 }
 
-async fn serve_client(stream: TcpStream, tls: Option<TlsAcceptor>, sandbox: Sandbox) {
-    let _ = stream.set_nodelay(true);
-    let respond = move |request| routes::route(sandbox.clone(), request);
-    match tls {
-        None => answer(stream, respond).await,
-        Some(tls) => {
-            if let Ok(stream) = tls.accept(stream).await {
-                answer(stream, respond).await;
-            }
-        }
+async fn serve_client(mut client: Client, tls: Option<TlsAcceptor>, sandbox: Sandbox) {
+    if let Some(tls) = tls {
+        let Ok(secured) = tls.accept(client).await else { return };
+        client = Box::new(secured);
     }
+    answer(client, |request| routes::route(sandbox.clone(), request)).await;
 }
 
 pub fn tls(certificate: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
