@@ -43,8 +43,27 @@ pub fn exists(folder: &Folder) -> bool {
     folder.path().join(PAUSES).exists()
 }
 
-/// Stores a pause. A command's pause lasts for as long as the file that this returns stays open.
-pub fn add(folder: &Folder, pause: &Pause) -> Result<Option<File>, StateError> {
+/// A pause that the agent can read already, and that a power cut could still damage.
+pub struct Added {
+    /// A command's pause lasts for as long as this stays open.
+    pub lock: Option<File>,
+    file: File,
+    pauses: PauseFolder,
+    folder: Folder,
+}
+
+impl Added {
+    /// This can take seconds on a busy disk, so tell the agent first.
+    pub fn sync(&self) -> Result<(), StateError> {
+        let sync = || {
+            self.file.sync_all()?;
+            self.pauses.0.sync_all()
+        };
+        sync().map_err(self.folder.failed("sync a pause in", PAUSES))
+    }
+}
+
+pub fn add(folder: &Folder, pause: &Pause) -> Result<Added, StateError> {
     prepare(folder)?;
     let add = || {
         let pauses = PauseFolder::open(folder)?;
@@ -58,8 +77,8 @@ pub fn add(folder: &Folder, pause: &Pause) -> Result<Option<File>, StateError> {
             file.lock()?;
             lock = Some(file);
         }
-        pauses.write(&name, pause)?;
-        Ok(lock)
+        let file = pauses.write(&name, pause, SyncTime::Later)?;
+        Ok(Added { lock, file, pauses, folder: folder.clone() })
     };
     add().map_err(folder.failed("store a pause in", PAUSES))
 }
@@ -117,7 +136,9 @@ pub fn end(folder: &Folder, request: &Unpause) -> Result<usize, StateError> {
             };
             match change {
                 PauseChange::Unchanged => continue,
-                PauseChange::Narrowed(pause) => pauses.write(&name, &pause)?,
+                PauseChange::Narrowed(pause) => {
+                    pauses.write(&name, &pause, SyncTime::First)?;
+                }
                 PauseChange::Ended => pauses.remove(&name)?,
             }
             changed += 1;
@@ -126,6 +147,13 @@ pub fn end(folder: &Folder, request: &Unpause) -> Result<usize, StateError> {
         Ok(changed)
     };
     end().map_err(folder.failed("end a pause in", PAUSES))
+}
+
+/// When a pause's bytes go to the disk: before it can be read, or afterwards.
+#[derive(PartialEq)]
+enum SyncTime {
+    First,
+    Later,
 }
 
 /// Files are reached through the open folder, so that no link can lead a command that runs as root elsewhere.
@@ -170,7 +198,8 @@ impl PauseFolder {
         Pause::parse(&bytes).map_err(|_| io::Error::other("it is damaged or from a newer version"))
     }
 
-    fn write(&self, name: &str, pause: &Pause) -> io::Result<()> {
+    /// The caller syncs the folder.
+    fn write(&self, name: &str, pause: &Pause, sync: SyncTime) -> io::Result<File> {
         let bytes = pause.to_bytes();
         if bytes.len() as u64 > MAX_PAUSE_BYTES {
             return Err(io::Error::other(format!("the pause is over the limit of {} KiB", MAX_PAUSE_BYTES >> 10)));
@@ -180,9 +209,11 @@ impl PauseFolder {
             self.remove_file(&draft)?;
             let mut file = self.create(&draft)?;
             file.write_all(&bytes)?;
-            file.sync_all()?;
+            if sync == SyncTime::First {
+                file.sync_all()?;
+            }
             rustix::fs::renameat(&self.0, &draft, &self.0, format!("{name}.json"))?;
-            self.0.sync_all()
+            Ok(file)
         };
         let written = write();
         if written.is_err() {

@@ -158,7 +158,7 @@ fn stored_pauses(folder: &Folder) -> Pauses {
 fn a_commands_pause_lasts_while_its_lock_is_held_and_leaves_no_file() {
     let (_place, folder) = folder();
     let pause = Pause { command: Some("game".into()), ..Pause::starting(Timestamp::UNIX_EPOCH) };
-    let lock = pauses::add(&folder, &pause).unwrap().unwrap();
+    let lock = pauses::add(&folder, &pause).unwrap().lock.unwrap();
     assert_eq!(stored_pauses(&folder).list, [pause]);
 
     lock.unlock().unwrap();

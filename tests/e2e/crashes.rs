@@ -1,4 +1,4 @@
-//! A kill, and a full disk, at every step of pairing and saving.
+//! A kill, and a full disk, at every step of pairing and saving. A slow disk under `pause`.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -8,7 +8,7 @@ use std::process::Command;
 use std::sync::{LazyLock, Mutex};
 
 use rustix::process::Signal;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::agent::column;
 use crate::support::namespace::{execute, isolated};
@@ -23,6 +23,14 @@ const ORPHAN: &str = "may be orphaned";
 const SAVE: &str = "write state.json.new\nsync state.json.new\nrename state.json\nsync state\n";
 
 static FAULTS: LazyLock<PathBuf> = LazyLock::new(|| shared_library("tests/stand_ins/faults.c"));
+
+/// Step 0 never comes.
+fn start_with_fault(mut command: Command, rig: &Rig, sandbox: &Sandbox, fault: &str, step: usize) -> Process {
+    let files = [("FAULT_FOLDER", "state"), ("FAULT_LOG", "steps"), ("FAULT_MARK", "mark")];
+    command.env("LD_PRELOAD", &*FAULTS).envs(files.map(|(name, file)| (name, rig.path(file))));
+    command.env("FAULT", fault).env("FAULT_STEP", step.to_string());
+    Process::start(command.env("FAULT_PORT", sandbox.address.port().to_string()))
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Pairer {
@@ -60,13 +68,8 @@ impl Scene {
         command
     }
 
-    /// Step 0 never comes.
     fn start_with(&self, fault: &str, step: usize) -> Process {
-        let files = [("FAULT_FOLDER", "state"), ("FAULT_LOG", "steps"), ("FAULT_MARK", "mark")];
-        let mut command = self.command();
-        command.env("LD_PRELOAD", &*FAULTS).envs(files.map(|(name, file)| (name, self.rig.path(file))));
-        command.env("FAULT", fault).env("FAULT_STEP", step.to_string());
-        Process::start(command.env("FAULT_PORT", self.sandbox.address.port().to_string()))
+        start_with_fault(self.command(), &self.rig, &self.sandbox, fault, step)
     }
 
     fn steps(&self) -> String {
@@ -282,4 +285,21 @@ fn a_lost_reply_is_reported_when_its_session_is_unpaired() {
     let rig = Rig::new(&server.url);
     kill_once_sent(&rig, &server, CODE);
     rig.run(&["unpair"]).exits(0).says(&[ORPHAN]);
+}
+
+#[test]
+fn pause_takes_the_card_back_before_it_waits_for_the_disk() {
+    let sandbox = Sandbox::start();
+    let rig = Rig::paired(&sandbox);
+    let agent = rig.start_until(&["connected"]);
+    let steps = || fs::read_to_string(rig.path("steps")).unwrap();
+
+    let mut pause = start_with_fault(rig.command(&["pause"]), &rig, &sandbox, "slow", 2);
+    wait_until("the disk to stall", || rig.path("mark").exists());
+
+    assert!(steps().lines().last().unwrap().starts_with("sync "), "{}", steps());
+    assert_eq!(column(&agent.status()["sessions"], "offered_gpus"), [json!([])]);
+    fs::remove_file(rig.path("mark")).unwrap();
+    pause.exits(0);
+    assert!(steps().ends_with(".json\nsync pauses\n"), "{}", steps());
 }

@@ -4,7 +4,8 @@
  * appended to FAULT_LOG. At step FAULT_STEP the file FAULT_MARK is made, and FAULT says what follows:
  *
  *   kill   the process dies there, halfway through if the step writes a file
- *   full   the folder's disk is full for as long as that file exists */
+ *   full   the folder's disk is full for as long as that file exists
+ *   slow   the step waits for as long as that file exists */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -36,6 +37,7 @@ static bool count(const char *call, const char *subject) {
   close(log);
   if (++steps != atoi(getenv("FAULT_STEP"))) return false;
   close(append_to("FAULT_MARK"));
+  while (is_fault("slow") && !access(getenv("FAULT_MARK"), F_OK)) usleep(10000);
   return is_fault("kill");
 }
 

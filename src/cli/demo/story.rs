@@ -70,7 +70,7 @@ impl Story {
         }
     }
 
-    /// As the `pause` command does. The agent finds it in its state folder.
+    /// The agent finds it in its state folder. That folder ends with the demo, so nothing is synced.
     fn pause(&self, gpu: String) -> anyhow::Result<()> {
         let mut pause = Pause::starting(wall_time());
         pause.gpus = Some(vec![gpu]);

@@ -3,7 +3,6 @@
 mod end;
 
 use std::ffi::OsString;
-use std::fs::File;
 use std::io::ErrorKind;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
@@ -22,7 +21,8 @@ use crate::host;
 use crate::process::lock_holder;
 use crate::settings::parse_duration;
 use crate::state::{Pause, Scope, Unpause};
-use crate::store::{Folder, StateError, pauses};
+use crate::store::pauses::{self, Added};
+use crate::store::{Folder, StateError};
 use crate::text::printable;
 
 const CONFIRM_PATIENCE: Duration = Duration::from_secs(2);
@@ -81,11 +81,11 @@ fn limited_text(text: &str) -> Result<String, String> {
 pub async fn pause(located: Located, arguments: PauseArguments) -> Outcome {
     let folder = Folder::at(&located.location.state_dir);
     let pause = describe_pause(&located, &arguments).await?;
-    let stored = pauses::add(&folder, &pause).map_err(explain);
+    let added = pauses::add(&folder, &pause).map_err(explain);
 
     if let Some((program, program_arguments)) = arguments.command.split_first() {
         // The owner's command matters more than the pause, so it starts whatever goes wrong here.
-        match hold_and_confirm(&located, stored).await {
+        match hold_and_confirm(&located, added).await {
             Ok(agent_runs) if arguments.format.json => output::json(&pause_json(&pause, agent_runs, true))?,
             Ok(_) => {}
             Err(error) => output::warn(format_args!("the GPUs may still be offered: {error:#}")),
@@ -93,8 +93,7 @@ pub async fn pause(located: Located, arguments: PauseArguments) -> Outcome {
         return Ok(become_command(program, program_arguments));
     }
 
-    stored?;
-    match lookup::refresh(&located.location, CONFIRM_PATIENCE).await {
+    match confirm_and_sync(&located, added?).await {
         Ok(agent_runs) if arguments.format.json => output::json(&pause_json(&pause, agent_runs, true))?,
         Ok(agent_runs) => {
             let note = if agent_runs { "" } else { "\nno agent is running; the pause applies to the next one" };
@@ -133,11 +132,19 @@ async fn describe_pause(located: &Located, arguments: &PauseArguments) -> anyhow
 }
 
 /// Says whether an agent runs.
-async fn hold_and_confirm(located: &Located, stored: anyhow::Result<Option<File>>) -> anyhow::Result<bool> {
-    if let Some(lock) = stored? {
+async fn hold_and_confirm(located: &Located, added: anyhow::Result<Added>) -> anyhow::Result<bool> {
+    let mut added = added?;
+    if let Some(lock) = added.lock.take() {
         lock_holder::start(lock).map_err(|error| anyhow!("cannot start the process that holds the pause: {error}"))?;
     }
-    lookup::refresh(&located.location, CONFIRM_PATIENCE).await
+    confirm_and_sync(located, added).await
+}
+
+/// In this order, so that a busy disk doesn't keep the GPUs offered. Says whether an agent runs.
+async fn confirm_and_sync(located: &Located, added: Added) -> anyhow::Result<bool> {
+    let agent_runs = lookup::refresh(&located.location, CONFIRM_PATIENCE).await;
+    added.sync()?;
+    agent_runs
 }
 
 /// The command takes this process's place, so its terminal, signals and exit code are its own. Returns only if it can't.
