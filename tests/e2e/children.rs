@@ -17,7 +17,7 @@ fn children(agent: &Agent) -> usize {
 #[test]
 fn sixteen_cards_that_take_two_seconds_each_are_read_by_a_child_or_two() {
     let mut rig = Rig::per_card(NO_SERVER, &["slow=util:2000"; 16]);
-    // At the default, one second's delay on a busy test machine would pass for a driver that serves cards in turn.
+    // At the default, one second's delay on a busy test machine would pass for a hang.
     rig.set("telemetry.timeout", "10s");
     let agent = rig.start();
     for percent in [7, 8, 9] {

@@ -5,15 +5,13 @@ use std::time::Duration;
 use telemetry_backends::lines::Op;
 
 use super::card::ScheduledCard;
-use super::worker::{Job, OPEN_TIMEOUT, Question, Role, Worker};
+use super::worker::{Job, OPEN_TIMEOUT, Question, Role, SLOW_ENOUGH_FOR_A_THREAD, Worker};
 use super::{Order, Schedule};
 
 /// How much expected work goes into a request whose cards are done in turn.
 const REQUEST_BUDGET: Duration = Duration::from_millis(500);
 /// Each of them takes a thread.
 const MAX_CARDS_AT_ONCE: usize = 64;
-/// A card that is read at once is timed with the start of all the threads, which must not pass for a slow card.
-const SLOW_ENOUGH_FOR_A_THREAD: Duration = Duration::from_millis(50);
 
 /// A card that a worker could be asked about now.
 struct Candidate<'a> {

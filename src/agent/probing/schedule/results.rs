@@ -133,10 +133,8 @@ impl Schedule {
     /// can't start threads, or the driver serves one at a time. Call it after each answer.
     pub fn check_threads(&mut self, now: Duration, id: WorkerId, timeout: Duration) {
         let Some(job) = self.job(id) else { return };
-        // No single card may take that long.
-        let is_late = now > job.asked_at + job.time_limit(timeout);
-        let is_in_turn = job.op == Op::Read && is_late && job.unanswered().count() > 1;
-        if job.at_once && is_in_turn {
+        let is_reading_at_once = job.at_once && job.op == Op::Read && job.unanswered().count() > 1;
+        if is_reading_at_once && job.is_answered_in_turn(timeout) {
             self.no_threads_until = now + THREADS_RETRY_DELAY;
             self.kill_where(|worker| worker.id == id);
             // These include the wait for the cards before.

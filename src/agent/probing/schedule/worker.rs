@@ -13,6 +13,8 @@ const LIST_TIMEOUT: Duration = Duration::from_secs(60);
 pub const OPEN_TIMEOUT: Duration = Duration::from_secs(25);
 /// A request has stalled once it has taken this much longer than expected.
 const STALL_MARGIN: Duration = Duration::from_millis(1500);
+/// A card that is read at once is timed with the start of all the threads, which must not pass for a slow card.
+pub const SLOW_ENOUGH_FOR_A_THREAD: Duration = Duration::from_millis(50);
 
 pub type WorkerId = u64;
 
@@ -78,7 +80,9 @@ pub struct Job {
     pub at_once: bool,
     pub asked_at: Duration,
     /// When it was asked, or gave its latest line.
-    pub progress_at: Duration,
+    progress_at: Duration,
+    /// What `progress_at` was before that line.
+    earlier_progress_at: Duration,
     unanswered: VecDeque<Question>,
     expected_time: Duration,
     has_stalled: bool,
@@ -92,8 +96,16 @@ impl Job {
     pub fn new(now: Duration, op: Op, questions: Vec<Question>, at_once: bool) -> Self {
         let times = questions.iter().map(|question| question.expected_time);
         let expected_time = if at_once { times.max().unwrap_or_default() } else { times.sum() };
-        let unanswered = questions.into();
-        Self { op, at_once, asked_at: now, progress_at: now, unanswered, expected_time, has_stalled: false }
+        Self {
+            op,
+            at_once,
+            asked_at: now,
+            progress_at: now,
+            earlier_progress_at: now,
+            unanswered: questions.into(),
+            expected_time,
+            has_stalled: false,
+        }
     }
 
     pub fn request(&self) -> Request {
@@ -124,8 +136,18 @@ impl Job {
             self.unanswered.remove(place);
         }
         let began = if self.at_once { self.asked_at } else { self.progress_at };
+        self.earlier_progress_at = self.progress_at;
         self.progress_at = now;
         now - began
+    }
+
+    /// Whether the lines come one by one, and have done so for longer than any single card may take.
+    /// Late lines that come together don't count: that is only this machine having been busy for a moment.
+    pub fn is_answered_in_turn(&self, timeout: Duration) -> bool {
+        let is_late = self.progress_at > self.asked_at + self.time_limit(timeout);
+        let has_earlier_line = self.earlier_progress_at > self.asked_at;
+        let came_apart = self.progress_at - self.earlier_progress_at >= SLOW_ENOUGH_FOR_A_THREAD;
+        is_late && has_earlier_line && came_apart
     }
 
     /// How long the next line may take.

@@ -54,6 +54,19 @@ fn cards_that_all_become_slow_keep_their_readings() {
 }
 
 #[test]
+fn answers_that_come_late_but_together_keep_their_threads() {
+    let mut host = host_with("nvml", 16, |script| script.delay = at(2.0));
+    host.run(60.0);
+    let spawns = host.spawns;
+    for _ in 0..8 {
+        // The whole machine stands still for a moment.
+        host.now += at(2.5);
+        run_keeping(&mut host, 7, 1..=16);
+    }
+    assert_eq!(host.spawns, spawns);
+}
+
+#[test]
 fn slow_cards_that_must_take_turns_get_a_child_for_every_few() {
     for (backend, delay, children) in [("plugin", 0.2, 1), ("plugin", 1.0, 3), ("plugin", 2.9, 10), ("nvml", 1.0, 5)] {
         let mut host = host_with(backend, 16, |script| script.delay = at(delay));
