@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from guest import FILES, HOST, Site, await_offered, guest, offered_in, per_card_config, write
+from guest import FILES, HOST, Site, agent_status, await_offered, guest, offered_in, per_card_config, write
 from rig import VERSION, build_packages, eventually
 
 ALL = {0, 1, 2, 3}
@@ -167,6 +167,7 @@ def test_a_job_that_starts_while_the_agent_is_stopped_binds_the_next_agent(sandb
     guest("systemctl start meris-agent")
 
     await_offered(sandbox, {0, 1, 3})
+    eventually(lambda: agent_status()["ready"], "the agent to be ready")
     assert withheld() == {2}
     cancel(job)
 
@@ -206,7 +207,8 @@ def test_jobs_still_run_when_the_agent_is_broken_or_removed(site):
     guest("mv /usr/bin/meris-agent /usr/bin/meris-agent.real; cp /bin/false /usr/bin/meris-agent")
     assert guest("srun --quiet --gres=gpu:1 echo ran") == "ran"
     await_no_jobs()
-    assert "may stay paused" in guest("journalctl --identifier=meris-agent-slurm --priority=warning")
+    warnings = "journalctl --identifier=meris-agent-slurm --priority=warning"
+    eventually(lambda: "may stay paused" in guest(warnings), "the epilog's warning")
     guest("mv /usr/bin/meris-agent.real /usr/bin/meris-agent")
 
     assert site.changes("remove.yml") > 0

@@ -62,7 +62,9 @@ fn a_card_that_is_gone_after_a_restart_is_down_until_it_is_forgotten() {
     let sandbox = Sandbox::start();
     let (rig, gone) = (Rig::per_card(&sandbox.url, &["", ""]), card_id(1));
     rig.offer_codes(&sandbox, 2);
-    rig.start_until(&["connected"; 2]).stop();
+    let agent = rig.start_until(&["connected"; 2]);
+    wait_until("both tokens to be saved", || rig.devices().len() == 2);
+    agent.stop();
 
     rig.cards(&["card bus=2"]);
     let agent = rig.start_until(&["no_gpu", "connected"]);

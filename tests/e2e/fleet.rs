@@ -1,7 +1,7 @@
 //! `fleet`, against real agents and against hosts that answer oddly or not at all.
 
 use std::io::{BufRead, BufReader, Write};
-use std::net::{SocketAddr, TcpListener};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -67,7 +67,10 @@ fn json_passes_each_status_on_with_nothing_that_a_terminal_obeys() {
 
 #[test]
 fn each_way_of_failing_is_a_row_that_says_why() {
-    let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    // Nothing listens on a client's port, and no other test is given it while the client lives.
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    let closed = client.local_addr().unwrap();
     let cases = [
         (closed.to_string(), "connection refused"),
         (host_on("127.0.0.1:0", "404 Not Found", "").to_string(), "HTTP 404"),

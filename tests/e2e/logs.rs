@@ -8,7 +8,7 @@ use crate::support::agent::column;
 use crate::support::rig::{NO_SERVER, Rig};
 use crate::support::sandbox::Sandbox;
 use crate::support::scripted::{CODE, Server};
-use crate::support::{PATIENCE, assert_says, for_each_at_once};
+use crate::support::{PATIENCE, assert_says, for_each_at_once, wait_until};
 
 #[test]
 fn json_logs_have_one_object_for_each_change_of_state() {
@@ -67,7 +67,8 @@ fn a_flood_of_errors_does_not_flood_the_log() {
     let mut session = server.welcome();
     (0..2000).for_each(|number| session.send(json!({"type": "error", "code": "odd", "message": number.to_string()})));
     agent.wait_for_metric("meris_messages_received_total", &["error"], 2000.0);
-    assert!((1..200).contains(&agent.process.stderr().matches("the server says").count()));
+    wait_until("the first of them in the log", || agent.process.stderr().contains("the server says"));
+    assert!(agent.stop().matches("the server says").count() < 200);
 }
 
 #[test]

@@ -34,7 +34,8 @@ fn the_other_sessions_go_on_and_the_last_to_stop_gives_the_exit_code() {
     let mut agent = rig.start_until(&["connected"; 2]);
     sandbox.push("rig-gpu1", "close/4003", "");
     agent.wait_for_states(&["connected", "outdated"]);
-    assert_eq!((agent.get("/readyz").0, agent.metric("meris_closes_total", &["rig-gpu1", "4003"])), (503, Some(1.0)));
+    assert_eq!(agent.get("/readyz").0, 503);
+    agent.wait_for_metric("meris_closes_total", &["rig-gpu1", "4003"], 1.0);
     sandbox.push("rig-gpu0", "close/4002", "");
     agent.process.exits(42);
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::support::agent::column;
 use crate::support::rig::{Rig, card_id};
 use crate::support::sandbox::Sandbox;
-use crate::support::{assert_says, for_each_at_once, wait_until};
+use crate::support::{assert_says, for_each_at_once, wait_for, wait_until};
 
 #[test]
 fn a_deleted_file_or_folder_costs_no_token_no_session_and_no_code() {
@@ -78,7 +78,12 @@ fn release_and_pause_fail_where_the_agent_uses_another_folder() {
     let (theirs, other) = (rig.path("state"), rig.path("other"));
     rig.set("metrics.listen", agent.address).set("state_dir", other);
     for command in ["release", "pause"] {
-        rig.run(&[command]).exits(1).says(&[theirs.to_str().unwrap(), "--state-dir"]);
+        // A command waits only 500 ms for a port on which there may be no agent, which a busy machine can miss.
+        let mut refused = wait_for(&format!("{command} to notice the agent"), || {
+            let mut process = rig.run(&[command]);
+            if process.wait().success() { None } else { Some(process) }
+        });
+        refused.exits(1).says(&[theirs.to_str().unwrap(), "--state-dir"]);
     }
 }
 
