@@ -23,6 +23,7 @@ const GATHER_LINES_FOR: Duration = Duration::from_millis(2);
 const STDERR_PAUSE: Duration = Duration::from_millis(10);
 /// Time for the exit status and the last line on stderr to follow the end of stdout.
 const EXIT_WAIT: Duration = Duration::from_millis(50);
+const EXIT_WAITS: u32 = 10;
 const BUFFER_BYTES: usize = 4096;
 
 /// Dropping it kills the process and all that it has started.
@@ -96,12 +97,22 @@ async fn read_lines(stdout: pipe::Receiver, group: Rc<ProcessGroup>, child: Chil
         } else if line.len() == MAX_LINE_BYTES {
             break format!("wrote a line over the limit of {} KiB", MAX_LINE_BYTES >> 10);
         } else {
-            sleep(EXIT_WAIT).await;
-            group::reap_all();
-            break group.status().map_or_else(|| "closed its output".into(), group::describe_ending);
+            break why_output_ended(&group).await;
         }
     };
     let _ = events.send(ProbeEvent::Ended { child, how }).await;
+}
+
+/// A process closes its pipes before it can be reaped, and a busy machine may hold it up in between.
+async fn why_output_ended(group: &ProcessGroup) -> String {
+    for _ in 0..EXIT_WAITS {
+        sleep(EXIT_WAIT).await;
+        group::reap_all();
+        if let Some(status) = group.status() {
+            return group::describe_ending(status);
+        }
+    }
+    "closed its output".into()
 }
 
 async fn read_stderr(mut stderr: pipe::Receiver, child: ChildId, events: mpsc::Sender<ProbeEvent>) {
