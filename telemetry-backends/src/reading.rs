@@ -90,6 +90,9 @@ pub struct Reading {
     /// The card will never give its compute load, as under MIG, rather than having failed to this time.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub load_unsupported: bool,
+    /// The driver has yet to answer the queries for temperature, ECC counts and `needs_reset`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub health_pending: bool,
     /// Why a field is missing, by [`Field::name`].
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub unknown: BTreeMap<String, String>,

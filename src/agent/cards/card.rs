@@ -9,6 +9,20 @@ use super::xids::{XidCounts, XidReporters};
 use super::{ChildId, History, PassedOver, clean};
 use crate::state::KnownCard;
 
+/// A health query that never answers must not keep a card from being lent for good.
+const FIRST_HEALTH_PATIENCE: Duration = Duration::from_secs(6);
+
+/// Whether a backend has said how hot and how healthy a card is, as far as it can tell that at all.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum FirstHealth {
+    #[default]
+    NotRead,
+    Pending {
+        since: Duration,
+    },
+    Answered,
+}
+
 #[derive(Default)]
 pub struct CardState {
     pub card: Card,
@@ -33,6 +47,7 @@ pub struct CardState {
     pub last_backend: Option<usize>,
     pub asleep: bool,
     pub load_unsupported: bool,
+    pub first_health: FirstHealth,
     pub xid_reporters: XidReporters,
     pub counters: Counters,
 }
@@ -62,8 +77,18 @@ impl CardState {
         if !reading.asleep {
             self.load_unsupported = reading.load_unsupported;
         }
+        if !reading.health_pending {
+            self.first_health = FirstHealth::Answered;
+        } else if self.first_health == FirstHealth::NotRead {
+            self.first_health = FirstHealth::Pending { since: now };
+        }
         self.history.record(now, reading);
         new_xids
+    }
+
+    /// It has been read, and its temperature and faults are still on their way.
+    pub fn awaits_first_health(&self, now: Duration) -> bool {
+        matches!(self.first_health, FirstHealth::Pending { since } if now < since + FIRST_HEALTH_PATIENCE)
     }
 
     /// The settings allow lending it.

@@ -65,6 +65,9 @@ impl FaultRule {
             causes.push(problem.clone());
         }
 
+        if causes.is_empty() && card.state.awaits_first_health(situation.now.uptime) {
+            return Answer::NotYetKnown("waiting for the driver to say whether it is healthy");
+        }
         if causes.is_empty() {
             return Answer::Lend;
         }

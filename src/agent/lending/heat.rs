@@ -40,6 +40,9 @@ impl HeatRule {
             Some(celsius) => Answer::withhold(format!(
                 "{celsius:.0} °C; it reached the limit of {limit} °C and must cool to {cool_enough} °C"
             )),
+            None if card.state.awaits_first_health(situation.now.uptime) => {
+                Answer::NotYetKnown("waiting for its first temperature")
+            }
             None => Answer::Lend,
         }
     }
@@ -53,6 +56,9 @@ impl HeatRule {
 pub fn missing_sensor_warning(situation: &Situation) -> Option<String> {
     situation.config.lend.max_temperature?;
     for (id, card) in situation.inventory.cards.iter().filter(|(_, card)| card.is_lendable()) {
+        if card.awaits_first_health(situation.now.uptime) {
+            continue;
+        }
         let reading = card.history.reading(situation.now.uptime);
         if reading.is_some_and(|reading| !reading.asleep && reading.temperature_celsius.is_none()) {
             return Some(format!(

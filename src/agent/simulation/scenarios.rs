@@ -105,6 +105,28 @@ fn a_hot_card_returns_only_once_it_is_5_degrees_cooler_and_return_after_has_pass
 }
 
 #[test]
+fn a_card_whose_health_comes_late_is_offered_only_once_it_is_known_or_overdue() {
+    let mut world = online(Mode::PerCard);
+    for bus in EVERY_CARD {
+        let reading = &mut world.backends.script(BACKEND, bus).reading;
+        reading.health_pending = true;
+        reading.temperature_celsius = None;
+    }
+    assert_eq!(world.offered_after(2.0), EVERY_CARD, "only the first answer is waited for");
+
+    world.restart();
+    assert_eq!(world.offered_after(3.0), [0; 0]);
+    assert!(world.view().warnings.is_empty());
+
+    for (bus, celsius) in [(1, 50.0), (2, 95.0)] {
+        world.backends.script(BACKEND, bus).reading.health_pending = false;
+        world.set_temperature(bus, celsius);
+    }
+    assert_eq!(world.offered_after(2.0), [1]);
+    assert_eq!(world.offered_after(3.0), [1, 3]);
+}
+
+#[test]
 fn a_card_with_no_sensor_is_lent_with_a_warning() {
     let mut world = online(Mode::PerCard);
     world.backends.script(BACKEND, 1).reading.temperature_celsius = None;

@@ -94,6 +94,7 @@ impl Gpu {
         match self.health.get(clock, &self.handle, Health::measure) {
             Some(health) => health.add_to(reading),
             None => {
+                reading.health_pending = true;
                 reading.explain(Field::Temperature, HEALTH_IS_LATE);
                 reading.explain(Field::Power, HEALTH_IS_LATE);
             }

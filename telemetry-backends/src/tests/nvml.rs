@@ -429,6 +429,7 @@ fn a_temperature_that_hangs_is_served_for_a_while_and_then_unknown() {
 
     assert_eq!(reading.compute_percent, Some(5.0));
     assert_explained(&reading, Field::Temperature, "slow to answer");
+    assert!(reading.health_pending);
 }
 
 #[test]
