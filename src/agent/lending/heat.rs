@@ -17,10 +17,7 @@ pub struct HeatRule {
 
 impl HeatRule {
     pub fn answer(&mut self, situation: &Situation, card: Subject) -> Answer {
-        if self.limit != situation.config.lend.max_temperature {
-            self.limit = situation.config.lend.max_temperature;
-            self.hot.clear();
-        }
+        self.follow_limit(situation.config.lend.max_temperature);
         let Some(limit) = self.limit else { return Answer::Off };
         let cool_enough = limit - COOLING_MARGIN;
 
@@ -45,6 +42,14 @@ impl HeatRule {
             }
             None => Answer::Lend,
         }
+    }
+
+    /// A card that was too hot for the old limit is too hot for a lower one, and is judged afresh by a higher one.
+    fn follow_limit(&mut self, new: Option<f64>) {
+        if new.is_none() || new > self.limit {
+            self.hot.clear();
+        }
+        self.limit = new;
     }
 
     pub fn forget_missing_cards(&mut self, inventory: &Inventory) {

@@ -105,6 +105,20 @@ fn a_hot_card_returns_only_once_it_is_5_degrees_cooler_and_return_after_has_pass
 }
 
 #[test]
+fn a_cooling_card_is_lent_by_a_higher_limit_and_not_by_a_lower_one() {
+    let mut world = online(Mode::PerCard);
+    world.set_temperature(2, 85.0);
+    world.offered_after(2.0);
+    world.set_temperature(2, 78.0);
+    world.offered_after(2.0);
+
+    world.reload(|config| config.lend.max_temperature = Some(79.0));
+    assert_eq!(world.offered_after(10.0), [1, 3]);
+    world.reload(|config| config.lend.max_temperature = Some(81.0));
+    assert_eq!(world.offered_after(10.0), EVERY_CARD);
+}
+
+#[test]
 fn a_card_whose_health_comes_late_is_offered_only_once_it_is_known_or_overdue() {
     let mut world = online(Mode::PerCard);
     for bus in EVERY_CARD {
