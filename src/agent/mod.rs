@@ -336,7 +336,7 @@ impl Agent {
         if new.pairing != self.config.pairing {
             self.pairer.settings_changed(now.uptime, &new, &mut self.out);
         }
-        self.lending.reconsider_use(now.uptime, &self.inventory, &new);
+        self.lending.reconsider_use(&self.inventory, &new);
         self.config = new;
         self.inventory.settings_changed();
         self.probe(now, Vec::new());

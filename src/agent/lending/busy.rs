@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use telemetry_backends::Reading;
-
 use crate::agent::cards::CardState;
 use crate::agent::cards::history::MovingMean;
 use crate::settings;
@@ -37,7 +35,9 @@ impl Cause {
 pub struct BusyRule {
     /// Of the highest of compute, encode and decode.
     load: MovingMean,
-    /// What the latest reading with a known load says.
+    /// The latest figure that was known. A reading without one frees no memory.
+    memory_used: Option<u64>,
+    /// What those two say.
     in_use: Option<Cause>,
     /// When the card was first seen unused again.
     calm_since: Option<Duration>,
@@ -47,11 +47,15 @@ impl BusyRule {
     /// Takes in the card's latest reading.
     pub fn observe(&mut self, now: Duration, card: &CardState, settings: &settings::Busy) {
         let Some(reading) = card.history.reading(now) else { return };
-        let Some(compute) = card.history.compute_percent(now) else { return };
-        let video = [reading.encoder_percent, reading.decoder_percent];
-        self.load.add(now, video.into_iter().flatten().fold(compute, f64::max), settings.window);
+        if let Some(compute) = card.history.compute_percent(now) {
+            let video = [reading.encoder_percent, reading.decoder_percent];
+            self.load.add(now, video.into_iter().flatten().fold(compute, f64::max), settings.window);
+        }
+        if reading.memory_used_bytes.is_some() || reading.asleep {
+            self.memory_used = reading.memory_used_bytes;
+        }
 
-        let in_use = self.use_shown_by(reading, card, settings);
+        let in_use = self.use_shown(card, settings);
         if in_use.is_some() {
             self.calm_since = None;
         } else if self.in_use.is_some() {
@@ -60,17 +64,15 @@ impl BusyRule {
         self.in_use = in_use;
     }
 
-    /// Judges the latest reading by new settings. What they don't count as use needs no `leave_after`.
-    pub fn reconsider(&mut self, now: Duration, card: &CardState, settings: &settings::Busy) {
-        if let Some(reading) = card.history.reading(now) {
-            self.in_use = self.use_shown_by(reading, card, settings);
-        }
+    /// Judges the latest figures by new settings. What they don't count as use needs no `leave_after`.
+    pub fn reconsider(&mut self, card: &CardState, settings: &settings::Busy) {
+        self.in_use = self.use_shown(card, settings);
     }
 
-    fn use_shown_by(&self, reading: &Reading, card: &CardState, settings: &settings::Busy) -> Option<Cause> {
+    fn use_shown(&self, card: &CardState, settings: &settings::Busy) -> Option<Cause> {
         // Memory comes first, as it is steady where load comes and goes.
         let limit = settings.memory_used.bytes(card.card.memory_total_bytes);
-        if let (Some(used), Some(limit)) = (reading.memory_used_bytes, limit)
+        if let (Some(used), Some(limit)) = (self.memory_used, limit)
             && used >= limit
         {
             return Some(Cause::Memory(used));
@@ -100,6 +102,8 @@ impl BusyRule {
 
 #[cfg(test)]
 mod tests {
+    use telemetry_backends::Reading;
+
     use super::*;
     use crate::testing::{at, card, reading, test_config};
 
@@ -158,6 +162,20 @@ mod tests {
         let seen = causes([holding((3 << 30) - 1), holding(3 << 30), holding(0)]);
         assert_eq!(seen, [None, Some(Cause::Memory(3 << 30)), Some(Cause::RecentUse { until: at(32.004) })]);
         assert_eq!(Cause::Memory(20_582 << 20).describe(), "20.1 GiB of memory in use");
+    }
+
+    #[test]
+    fn held_memory_counts_until_a_reading_shows_it_freed() {
+        let mut without_memory = holding(0);
+        without_memory.memory_used_bytes = None;
+        assert_eq!(causes([holding(4 << 30), without_memory])[1], Some(Cause::Memory(4 << 30)));
+    }
+
+    #[test]
+    fn memory_that_was_held_while_the_load_was_unknown_is_recent_use() {
+        let mut without_load = holding(4 << 30);
+        without_load.compute_percent = None;
+        assert_eq!(causes([without_load, holding(0)])[1], Some(Cause::RecentUse { until: at(31.001) }));
     }
 
     #[test]

@@ -124,10 +124,10 @@ impl Lending {
         has_changed
     }
 
-    pub fn reconsider_use(&mut self, now: Duration, inventory: &Inventory, new_config: &Config) {
+    pub fn reconsider_use(&mut self, inventory: &Inventory, new_config: &Config) {
         for (id, standing) in &mut self.cards {
             if let Some(card) = inventory.cards.get(id) {
-                standing.busy_rule.reconsider(now, card, &new_config.busy);
+                standing.busy_rule.reconsider(card, &new_config.busy);
             }
         }
     }
