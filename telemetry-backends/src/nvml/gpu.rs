@@ -10,7 +10,7 @@ use super::errors::{is_refusal, of_query, unless_lost};
 use super::health::{self, Health};
 use super::load::{self, Load};
 use crate::background::Background;
-use crate::clock::{Clock, DETAILS_PERIOD, HEALTH_PERIOD, Timer};
+use crate::clock::{Clock, DETAILS_PERIOD, HEALTH_PERIOD};
 use crate::ffi::nvml::{Answer, Handle, XidEvents};
 use crate::nvidia::{self, UNNAMED, VENDOR};
 use crate::sysfs::power::PowerState;
@@ -31,7 +31,6 @@ pub struct Gpu {
     pcie_rx: StepSum,
     pcie_tx: StepSum,
     xids: Option<XidEvents>,
-    xid_timer: Timer,
 }
 
 impl Gpu {
@@ -45,7 +44,6 @@ impl Gpu {
             pcie_rx: StepSum::default(),
             pcie_tx: StepSum::default(),
             xids: handle.watch_xids(),
-            xid_timer: Timer::new(HEALTH_PERIOD),
             handle,
         }
     }
@@ -82,11 +80,8 @@ impl Gpu {
         }
         self.add_health(clock, &mut reading);
         self.add_details(clock, &mut reading);
-        let now = clock();
-        if self.xid_timer.is_due(now) {
-            self.xid_timer.restart(now);
-            reading.xids = self.take_xids();
-        }
+        // On every read, as the XIDs that are still queued end with this process.
+        reading.xids = self.take_xids();
         Ok(reading)
     }
 

@@ -265,7 +265,7 @@ fn xids_are_reported_once_on_their_own_card_though_another_refuses_to_register()
     let mut rig = Rig::new("card\ncard events=unsupported\ncard");
     let mut xids_after = |script| {
         rig.script(script);
-        pass(5);
+        pass(1);
         ["0", "1", "2"].map(|key| rig.probe.read(key).unwrap().xids)
     };
     xids_after("card\ncard events=unsupported\ncard");
