@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::json;
+use telemetry_backends::Field;
 use tokio::time::timeout;
 
 use super::args::Format;
@@ -123,7 +125,7 @@ impl Checks {
     async fn rig(&mut self, config: &Config, connector: &Connector) -> std::io::Result<()> {
         let state = self.state(config);
         let survey = process::survey(config, state.as_ref().unwrap_or(&State::default())).await?;
-        self.cards(&survey.inventory);
+        self.cards(&survey);
         match &state {
             Some(state) => self.tokens(config, &survey, state),
             None => self.add("token", Finding::Skipped, "the state can't be read"),
@@ -147,7 +149,8 @@ impl Checks {
         state.ok()
     }
 
-    fn cards(&mut self, inventory: &Inventory) {
+    fn cards(&mut self, survey: &Survey) {
+        let inventory = &survey.inventory;
         if inventory.released.all {
             return self.add(
                 "gpus",
@@ -167,6 +170,8 @@ impl Checks {
         for (id, card) in inventory.cards.iter().filter(|(_, card)| card.is_wanted() && !card.replaced) {
             if let Some(reason) = card.why_not_lendable() {
                 causes.add(if is_down(card, inventory) { Finding::Failed } else { Finding::Warning }, reason, id);
+            } else if let Some(problem) = load_problem(card, survey.time) {
+                causes.add(Finding::Failed, &problem, id);
             }
         }
         self.add_causes("gpus", causes);
@@ -318,4 +323,14 @@ fn token_problem<'a>(slot: &'a Slot, server: &str, state: &State) -> Option<&'a 
         Some(device) if device.rejected.is_some() => Some(Fatal::Removed.advice()),
         Some(_) => None,
     }
+}
+
+/// A card that should give its load and doesn't is in its session, and is never offered.
+fn load_problem(card: &CardState, now: Duration) -> Option<String> {
+    let reading = card.history.reading(now)?;
+    if reading.load_unsupported || card.history.compute_percent(now).is_some() {
+        return None;
+    }
+    let why = reading.unknown.get(Field::Compute.name()).map_or("its backend gives none", String::as_str);
+    Some(format!("its load can't be read, so it counts as busy: {why}"))
 }

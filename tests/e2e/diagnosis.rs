@@ -172,3 +172,11 @@ fn three_of_four_cards_down_is_a_failure_with_one_cause() {
     let doctor = rig.run(&["doctor"]).exits(1).says(&[&card_id(2), &card_id(4)]).stdout();
     assert_eq!(doctor.matches("failed").count(), 1, "{doctor}");
 }
+
+#[test]
+fn a_card_whose_load_query_fails_is_named_beside_healthy_ones() {
+    let sandbox = Sandbox::start();
+    let rig = Rig::paired(&sandbox);
+    rig.cards(&["card", "card util=unknown"]);
+    assert_doctor_finds(&rig, "gpus", &[&card_id(2), "its load can't be read", "the query failed"]);
+}
