@@ -32,6 +32,24 @@ fn a_deleted_file_or_folder_costs_no_token_no_session_and_no_code() {
 }
 
 #[test]
+fn a_deleted_folder_ends_no_pause() {
+    for_each_at_once(["state/pauses", "state"], |name| {
+        let sandbox = Sandbox::start();
+        let rig = Rig::paired(&sandbox);
+        let agent = rig.start_until(&["connected"]);
+        rig.run(&["pause", "--id", "render"]).exits(0);
+
+        fs::rename(rig.path(name), rig.path("gone")).unwrap();
+
+        wait_until("the pause to be saved again", || agent.process.stderr().contains("the pauses had disappeared"));
+        assert_eq!(agent.status()["gpus"][0]["state"], "withheld");
+        assert_eq!(column(&sandbox.devices(), "connections"), [1]);
+        rig.run(&["unpause", "--id", "render"]).exits(0).says(&["ended 1 pause"]);
+        agent.wait_for_states(&["connected"]);
+    });
+}
+
+#[test]
 fn a_file_that_is_deleted_just_before_the_agent_stops_is_saved_again() {
     let sandbox = Sandbox::start();
     let rig = Rig::paired(&sandbox);

@@ -9,6 +9,8 @@ use crate::agent::event::Event;
 use crate::clock::wall_time;
 use crate::daemon::inbox::{Inbox, Input};
 use crate::files::Stamp;
+use crate::observe::logs;
+use crate::settings::LogLevel;
 use crate::state::Pauses;
 use crate::store::{Folder, RunLock, RunningAgent, StateError, local_socket, pauses};
 
@@ -16,6 +18,8 @@ use crate::store::{Folder, RunLock, RunningAgent, StateError, local_socket, paus
 const INTERVAL: Duration = Duration::from_secs(1);
 /// As many as there can be HTTP clients.
 const MAX_WAITING_REQUESTS: usize = 64;
+const PAUSES_RESTORED: &str = "the pauses had disappeared from the state folder, and were saved again, except those of \
+                               running commands; to end a pause, run `meris-agent unpause`";
 
 /// The folder as it was last seen.
 pub struct Watched {
@@ -61,11 +65,27 @@ impl Watched {
     }
 
     fn look_at_pauses(&mut self, inbox: &Inbox) {
+        // `unpause` never removes the folder, so this is a loss and not the owner's wish.
+        if !self.pauses.list.is_empty() && !pauses::exists(&self.folder) {
+            if self.restore_pauses().is_err() {
+                // The pauses in memory go on, and `look_at_own_files` tells of the trouble.
+                return;
+            }
+            logs::write(LogLevel::Warn, "pauses restored", PAUSES_RESTORED, &[]);
+        }
         let pauses = pauses::read(&self.folder, wall_time(), &self.boot_id);
         if pauses != self.pauses {
             self.pauses = pauses.clone();
             inbox.send_from_thread(Event::PausesRead(pauses));
         }
+    }
+
+    fn restore_pauses(&self) -> Result<(), StateError> {
+        // A command's pause lasts while its lock is held, and that lock went with the folder.
+        for pause in self.pauses.list.iter().filter(|pause| pause.command.is_none()) {
+            pauses::add(&self.folder, pause)?.sync()?;
+        }
+        Ok(())
     }
 
     fn look_at_state(&mut self, inbox: &Inbox) {
