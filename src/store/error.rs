@@ -11,12 +11,18 @@ pub enum StateError {
     Io { action: &'static str, path: PathBuf, cause: io::Error },
     #[error("cannot use {}: {cause}", path.display())]
     Format { path: PathBuf, cause: FormatError },
+    #[error("cannot use {}: it is damaged; replace it with {}, which has the tokens", path.display(), copy.display())]
+    Rescued { path: PathBuf, copy: PathBuf },
 }
 
 impl StateError {
     /// Another meris-agent holds the lock.
     pub fn is_busy(&self) -> bool {
         self.is(ErrorKind::ResourceBusy)
+    }
+
+    pub(super) fn is_damage(&self) -> bool {
+        matches!(self, Self::Rescued { .. } | Self::Format { cause: FormatError::Damaged(_), .. })
     }
 
     pub fn is(&self, kind: ErrorKind) -> bool {

@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use super::{Folder, StateError};
 use crate::files::Stamp;
-use crate::state::{Change, Faults, Merged, Pairing, State, Unpairing, merge};
+use crate::state::{Change, Device, Faults, FormatError, Merged, Pairing, State, Unpairing, merge};
 
 const STATE: &str = "state.json";
 const FAULTS: &str = "faults.json";
 const UNPAIRINGS: &str = "unpaired.json";
+/// What a running agent had in memory when it found `state.json` damaged.
+const RESCUED: &str = "state.json.rescued";
 const RESERVE: &str = "state.json.reserve";
 const WRITE_LOCK: &str = "write.lock";
 const PAIRING_LOCK: &str = "pairing.lock";
@@ -46,7 +48,7 @@ impl Folder {
     pub fn sync(&self, in_memory: &State, unsaved: &[Change]) -> Result<Merged, StateError> {
         self.make_if_missing()?;
         let _lock = self.lock(WRITE_LOCK, WRITE_LOCK_PATIENCE)?;
-        let stored = self.load_tokens()?;
+        let stored = self.load_or_rescue_tokens(in_memory)?;
         let file_exists = stored.is_some();
         let mut before = stored.unwrap_or_default();
         before.faults = self.load_faults();
@@ -56,6 +58,7 @@ impl Folder {
         self.free_reserved_room(unsaved);
         self.save(&before, &merged.state)?;
         self.remove(UNPAIRINGS);
+        self.remove_needless_rescue(&merged.state);
         Ok(merged)
     }
 
@@ -73,9 +76,37 @@ impl Folder {
 
     fn load_tokens(&self) -> Result<Option<State>, StateError> {
         let Some(bytes) = self.read(STATE)? else { return Ok(None) };
+        let path = self.path().join(STATE);
+        let copy = self.path().join(RESCUED);
         match State::parse(&bytes) {
             Ok(state) => Ok(Some(state)),
-            Err(cause) => Err(StateError::Format { path: self.path().join(STATE), cause }),
+            Err(FormatError::Damaged(_)) if copy.exists() => Err(StateError::Rescued { path, copy }),
+            Err(cause) => Err(StateError::Format { path, cause }),
+        }
+    }
+
+    /// A damaged file is never overwritten, as somebody may be editing it. The tokens are saved beside it instead.
+    fn load_or_rescue_tokens(&self, in_memory: &State) -> Result<Option<State>, StateError> {
+        let loaded = self.load_tokens();
+        let is_damaged = loaded.as_ref().is_err_and(StateError::is_damage);
+        if !is_damaged || in_memory.devices.is_empty() {
+            return loaded;
+        }
+        let bytes = in_memory.to_bytes();
+        if self.read(RESCUED)?.as_ref() != Some(&bytes) {
+            self.replace(RESCUED, &bytes)?;
+        }
+        // Loaded again for the error that names the copy.
+        self.load_tokens()
+    }
+
+    /// The copy stays for as long as it has a token that `saved` lacks.
+    fn remove_needless_rescue(&self, saved: &State) {
+        let Ok(Some(bytes)) = self.read(RESCUED) else { return };
+        let Ok(rescued) = State::parse(&bytes) else { return };
+        let is_saved = |device: &Device| saved.devices.iter().any(|other| other.token == device.token);
+        if rescued.devices.iter().all(is_saved) {
+            self.remove(RESCUED);
         }
     }
 

@@ -166,4 +166,19 @@ fn a_file_that_is_damaged_under_a_running_agent_closes_no_session() {
     fs::write(&file, whole.to_string()).unwrap();
     agent.wait_for_status("the warning to go", |status| status["warnings"] == json!([]));
     sandbox.wait_for_device("rig", |device| device["connected"] == true && device["connections"] == 1);
+    assert!(!rig.path("state/state.json.rescued").exists());
+}
+
+#[test]
+fn the_tokens_of_a_damaged_file_outlast_the_agent_that_has_them() {
+    let sandbox = Sandbox::start();
+    let rig = Rig::paired(&sandbox);
+    let (agent, file) = (rig.start_until(&["connected"]), rig.path("state/state.json"));
+    fs::write(&file, "").unwrap();
+    agent.wait_for_warning("state.json.rescued");
+    agent.stop();
+
+    rig.run(&["run"]).exits(1).says(&["damaged", "state.json.rescued"]);
+    fs::rename(rig.path("state/state.json.rescued"), file).unwrap();
+    rig.start_until(&["connected"]);
 }
