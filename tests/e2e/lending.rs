@@ -84,6 +84,14 @@ fn a_commands_pause_lasts_exactly_as_long_as_the_command() {
 }
 
 #[test]
+fn a_command_starts_with_every_card_paused_where_a_hung_driver_cannot_say_which_is_meant() {
+    let rig = Rig::per_card(NO_SERVER, &["fault=hang", ""]);
+    let mut job = rig.run(&["pause", "--gpu", "0", "--json", "--", "true"]);
+    job.exits(0).says(&["so all are paused"]);
+    assert!(job.json()["pause"]["gpus"].is_null());
+}
+
+#[test]
 fn a_damaged_pause_withholds_until_it_is_cleared() {
     let sandbox = Sandbox::start();
     let (rig, agent) = two_cards(&sandbox);

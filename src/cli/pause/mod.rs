@@ -12,6 +12,7 @@ use anyhow::{anyhow, bail};
 use clap::Args;
 use jiff::tz::TimeZone;
 use serde_json::json;
+use tokio::time::timeout;
 
 use self::end::End;
 use super::args::Format;
@@ -26,6 +27,7 @@ use crate::store::{Folder, StateError};
 use crate::text::printable;
 
 const CONFIRM_PATIENCE: Duration = Duration::from_secs(2);
+const LIST_PATIENCE: Duration = Duration::from_secs(3);
 const MAX_TEXT_BYTES: usize = 4096;
 
 #[derive(Args)]
@@ -126,9 +128,19 @@ async fn describe_pause(located: &Located, arguments: &PauseArguments) -> anyhow
         None => {}
     }
     if !arguments.gpu.is_empty() {
-        pause.gpus = Some(card_ids(located, &arguments.gpu).await?);
+        pause.gpus = cards_to_pause(located, arguments).await?;
     }
     Ok(pause)
+}
+
+/// `None` is every card. A command doesn't wait long for a hung driver to say which cards are meant.
+async fn cards_to_pause(located: &Located, arguments: &PauseArguments) -> anyhow::Result<Option<Vec<String>>> {
+    let patience = if arguments.command.is_empty() { Duration::MAX } else { LIST_PATIENCE };
+    let Ok(ids) = timeout(patience, card_ids(located, &arguments.gpu)).await else {
+        output::warn(format_args!("the GPUs weren't listed within {} s, so all are paused", patience.as_secs()));
+        return Ok(None);
+    };
+    Ok(Some(ids?))
 }
 
 /// Says whether an agent runs.
