@@ -16,6 +16,8 @@ PLUGINS = 250
 WARM_UP_SECONDS = 60
 # Queues and tables reach their working size within the first rounds.
 WARM_UP_ROUNDS = 4
+# With 250 plugins, the heap at rest goes up and down by some KiB for about ten rounds, and then stays the same.
+SETTLING_ROUNDS = 8
 PAUSED_CARDS = 8
 PAUSE_ROUNDS = 25
 
@@ -42,6 +44,8 @@ async def restart(rig: Rig) -> list[Verdict]:
     """The children are new after each round, so only the parent can leak."""
     agent = await rig.agent(rig.cards(8), per_card=False, plugins=PLUGINS)
     await count_heap(agent)
+    for _ in range(SETTLING_ROUNDS):
+        await agent.restart_backends()
     warm_up = []
     for _ in range(WARM_UP_ROUNDS):
         await agent.restart_backends()
