@@ -98,6 +98,19 @@ def test_a_drained_host_is_offline_until_it_is_resumed(site, sandbox):
         assert site.changes("resume.yml") == 1
 
 
+def test_resuming_a_host_that_is_not_drained_adopts_no_foreign_token(site, sandbox):
+    state_file = "/var/lib/meris-agent/state.json"
+    with sandbox.keeps_token(HOST):
+        guest("systemctl stop meris-agent")
+        state = json.loads(guest(f"cat {state_file}"))
+        state["devices"][0]["gpu_uuids"] = ["GPU-of-another-host"]
+        guest(f"cat >{state_file}; systemctl start meris-agent", stdin=json.dumps(state).encode())
+
+        assert site.changes("resume.yml") == 0
+
+        assert json.loads(guest("meris-agent resume --adopt --json"))["adopted"]
+
+
 def test_the_unit_is_hardened_and_runs_as_its_own_user(site):
     assert "Overall exposure level" in guest("systemd-analyze security --threshold=20 meris-agent")
     assert guest(f"stat --format=%U /proc/{unit('MainPID')}/status") == "meris-agent"
