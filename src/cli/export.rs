@@ -95,6 +95,7 @@ pub async fn run(config: Config, arguments: Arguments) -> Outcome {
     }
     if !exported.is_empty() {
         let mut file = open_output(path)?;
+        refuse_to_drop_a_token(&file.text, &config, &exported, &left_out, &inventory)?;
         add(&mut file.text, &config, &exported)?;
         file.save().map_err(|error| cannot_write(path, error))?;
     }
@@ -148,6 +149,35 @@ fn would_be_lent(state: &State, id: &str, card: &CardState) -> bool {
     // Of the cards that have had this address, the last to be seen is the one that is there.
     let last_at_address = state.cards.iter().rfind(|known| known.pci.is_some() && known.pci == card.card.pci);
     !card.replaced && last_at_address.is_none_or(|known| known.id == id)
+}
+
+/// While a card is down, the next one takes its name. Its line may hold the only copy that outlasts a re-image.
+fn refuse_to_drop_a_token(
+    text: &TokensText,
+    config: &Config,
+    exported: &[(String, &Device)],
+    left_out: &[(LeftOut, &Device)],
+    inventory: &Inventory,
+) -> anyhow::Result<()> {
+    let is_replaced =
+        |line_name: &str| exported.iter().any(|(name, _)| name.to_lowercase() == line_name.to_lowercase());
+    let mut replaced_lines = text.entries_for(&config.server)?;
+    replaced_lines.retain(|(_, entry)| is_replaced(&entry.name));
+
+    for (reason, device) in left_out {
+        let Some(id) = device.owner.gpu() else { continue };
+        let may_return = inventory.cards.get(id).is_some_and(|card| card.is_wanted() && !card.replaced);
+        if *reason != LeftOut::NoCard || !may_return {
+            continue;
+        }
+        if let Some((line, _)) = replaced_lines.iter().find(|(_, entry)| entry.token == device.token) {
+            bail!(
+                "nothing was exported, as line {line} would lose the token of {id}, which can't be read; export again \
+                 once it can, or run `meris-agent unpair --gpu {id}` if it is gone for good"
+            );
+        }
+    }
+    Ok(())
 }
 
 fn add(text: &mut TokensText, config: &Config, exported: &[(String, &Device)]) -> io::Result<()> {

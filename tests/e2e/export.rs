@@ -57,6 +57,22 @@ fn cards_are_named_by_their_position_among_those_that_would_be_lent() {
 }
 
 #[test]
+fn a_card_that_is_down_keeps_its_line_until_it_is_unpaired() {
+    let rig = three_paired_cards();
+    let file = rig.path("tokens.csv");
+    let export = || rig.run(&["export", "--output", file.to_str().unwrap()]);
+    export().exits(0);
+    let before = fs::read_to_string(&file).unwrap();
+
+    rig.cards(&["card fault=lost", "card", "card"]);
+
+    export().exits(1).says(&["line 2 would lose the token", "unpair --gpu"]);
+    assert_eq!(fs::read_to_string(&file).unwrap(), before);
+    rig.run(&["unpair", "--gpu", &card_id(1)]).exits(0);
+    export().exits(0);
+}
+
+#[test]
 fn a_drained_host_exports_the_same_names() {
     let rig = three_paired_cards();
     let before = print(&rig).exits(0).stdout();
