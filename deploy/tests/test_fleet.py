@@ -65,9 +65,11 @@ def own_tokens(enrolled):
         ('Hall 2\nNote;Device token;Host\nlab;mw_b;other\n"x, y"; mw_a ;lab\n', "per-host", ["lab,mw_a,"]),
         ("Rechner|Token|Ziel\nlab|mw_a|https://a\n", "per-host", ["lab,mw_a,https://a"]),
         ('"other,mw_b\nlab,mw_a\n', "per-host", ["lab,mw_a,"]),
+        ('name,notes,token\r\nlab,"new PSU\r\nin ""May""",mw_a\r\nother,,mw_b', "per-host", ["lab,mw_a,"]),
+        ("Device,Host,Token,Notes\nRTX,lab,mw_a,see https://wiki.test\n", "per-host", ["lab,mw_a,"]),
         ("", "per-host", []),
     ],
-    ids=["per host", "per card", "as saved on a Mac", "any order", "unknown headings", "stray quote", "empty"],
+    ids=["per host", "per card", "Mac", "any order", "odd headings", "stray quote", "long note", "link", "empty"],
 )
 def test_the_role_picks_a_hosts_lines_however_the_sheet_was_saved(sheet, mode, own_lines):
     plugin = runpy.run_path(str(DEPLOY / "ansible/roles/meris_agent/lookup_plugins/meris_agent_own_tokens.py"))

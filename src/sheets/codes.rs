@@ -101,7 +101,7 @@ impl Columns {
         if row.cells[code + 1..].iter().any(|cell| Code::shaped(cell).is_some()) {
             return None;
         }
-        let by_heading = headings.iter().position(|heading| rows::is_name_heading(heading));
+        let by_heading = rows::name_column(&headings, &Vec::from_iter(0..headings.len()));
         let before_the_codes = headings[..code].iter().rposition(|heading| !heading.is_empty());
         Some(Self { name: by_heading.or(before_the_codes), code })
     }
@@ -169,6 +169,8 @@ mod tests {
             ",Rechner,Code\n,rig-07,AAAA-1111\n,rack-0008,BBBB-2222\n,,CCCC-3333",
             "```csv\nrig-07\0,AAAA-1111\nrig-08,BBBB-2222\nCCCC-3333\n```\n\x1a",
             "name,note,code\nrig-07,\"top\nleft\",AAAA-1111\nrig-08,\"new\n\",BBBB-2222\n,,CCCC-3333",
+            "Device,Server,Host,Code\nRTX,a,rig-07,AAAA-1111\nRTX,a,rig-08,BBBB-2222\nRTX,a,,CCCC-3333",
+            "FQDN,Rack,Code\nrig-07,A1,AAAA-1111\nrig-08,A1,BBBB-2222\n,A1,CCCC-3333",
             "Codes\nname,code\nrig-07,AAAA-1111\nrig-08,BBBB-2222\nCCCC-3333",
             "rig-07,AAAA-1111\nname,code\ncode,BBBB-2222\nname,code\n,CCCC-3333",
         ];

@@ -15,7 +15,9 @@ const MAX_ROWS: usize = 250_000;
 const MAX_ROW_BYTES: usize = 4096;
 const MAX_LINES_NAMED: usize = 20;
 pub const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
-const NAME_HEADINGS: &[&str] = &["name", "host", "rig", "node", "machine", "device", "server", "worker", "computer"];
+const NAME_HEADINGS: &[&str] = &["name", "host", "rig", "node", "machine", "computer"];
+/// These may also head a GPU's model, a URL or a longer name, so they count only where none of the above does.
+const VAGUE_NAME_HEADINGS: &[&str] = &["device", "server", "worker", "fqdn"];
 /// A header is among this many rows at the top. What is above it is a title.
 pub const HEADER_WITHIN: usize = 20;
 
@@ -42,8 +44,13 @@ impl Row {
     }
 }
 
-pub fn is_name_heading(heading: &str) -> bool {
-    heading == "name" || NAME_HEADINGS.contains(&heading.trim_end_matches("name"))
+/// Which of `columns` holds the hosts' names, by its heading.
+pub fn name_column(headings: &[String], columns: &[usize]) -> Option<usize> {
+    let first_among = |known: &[&str]| {
+        let is_known = |heading: &str| known.contains(&heading) || known.contains(&heading.trim_end_matches("name"));
+        columns.iter().copied().find(|column| is_known(&headings[*column]))
+    };
+    first_among(NAME_HEADINGS).or_else(|| first_among(VAGUE_NAME_HEADINGS))
 }
 
 /// Every row but blank ones and comments. They are split one at a time, so a large sheet takes little memory.

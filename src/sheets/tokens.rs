@@ -129,7 +129,7 @@ impl Columns {
         let server = headings.iter().position(|heading| SERVER_HEADINGS.contains(&heading.as_str()));
         let is_other_heading = |column: &usize| *column != token && Some(*column) != server;
         let others: Vec<usize> = (0..headings.len()).filter(is_other_heading).collect();
-        if let Some(&name) = others.iter().find(|column| rows::is_name_heading(&headings[**column])) {
+        if let Some(name) = rows::name_column(&headings, &others) {
             return Some(Self { name, token, server });
         }
         // Under an unknown heading, the names are in the last column before the tokens.
@@ -160,7 +160,9 @@ impl Columns {
         if !in_column.is_empty() {
             return Some(in_column);
         }
-        row.cells.iter().map(String::as_str).find(|cell| cell.contains("://"))
+        // A note may well have a link among its words.
+        let is_url = |cell: &&str| cell.contains("://") && !cell.contains(char::is_whitespace);
+        row.cells.iter().map(String::as_str).find(is_url)
     }
 }
 
@@ -194,6 +196,7 @@ mod tests {
             "Hall 2\n\nServer\tToken\tHost name\nHTTPS://Meris.test:443/\tmw_A\trig\rmeris.test\tmw_b\trig-gpu0",
             "\"name\",\"token\",\"rack\"\n\"rig\", \"mw_A\" ,3\n“rig-gpu0”,“mw_b”,3",
             "name,token\nrig,mw_A\n\u{feff}token,name\nmw_b,rig-gpu0",
+            "Device,Host,Token,Notes\nRTX,rig,mw_A,see https://wiki.test/rig\nRTX,rig-gpu0,mw_b,",
             "server,token\nrig,mw_A\nrig-gpu0,mw_b",
         ];
         for text in saved {

@@ -31,9 +31,14 @@ MAX_LINE_LENGTH = 4096
 SEPARATORS = ",;\t|"
 PADDING = " \t\"'\u00a0\u2018\u2019\u201c\u201d\u201e\ufeff\u200b"
 # The headings that the agent takes, in lower case and without spaces, hyphens or underscores.
-NAME_HEADING = re.compile(r"name|servername|(host|rig|node|machine|device|worker|computer)(name)?")
+NAME_HEADING = re.compile(r"name|(host|rig|node|machine|computer)(name)?")
+VAGUE_NAME_HEADING = re.compile(r"servername|(device|worker|fqdn)(name)?")
 TOKEN_HEADING = re.compile(r"tokens?|(device|worker|meris)token")
 SERVER_HEADING = re.compile(r"server|serverurl|url|service")
+# One line, or several where a quoted cell holds up to 20 line breaks. A quote that isn't closed so is a stray one.
+QUOTED_CELL = rf'(?<![^{SEPARATORS}\n])"(?:[^"\n]|"")*(?:\n(?:[^"\n]|"")*){{0,20}}"(?![^{SEPARATORS}\n])'
+RECORD = re.compile(rf"#.*|(?:{QUOTED_CELL}|.)+")
+URL = re.compile(r"\S*://\S*")
 
 
 class Columns(NamedTuple):
@@ -58,7 +63,7 @@ def split_cells(line: str) -> list[str]:
     """Each line is split by itself, so that a stray quote costs one line and not the rest."""
     outside_quotes = "".join(line.split('"')[::2])
     separator = next((character for character in outside_quotes if character in SEPARATORS), ",")
-    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    cells = next(csv.reader([line.replace("\n", " ")], delimiter=separator, skipinitialspace=True))
     return [cell.strip(PADDING) for cell in cells]
 
 
@@ -72,6 +77,8 @@ def find_column(cells: list[str], heading: re.Pattern[str]) -> int | None:
 def header_columns(cells: list[str]) -> Columns | None:
     """Where this row, if it is a header, puts each column."""
     name = find_column(cells, NAME_HEADING)
+    if name is None:
+        name = find_column(cells, VAGUE_NAME_HEADING)
     token = find_column(cells, TOKEN_HEADING)
     server = find_column(cells, SERVER_HEADING)
     if token is None:
@@ -96,8 +103,8 @@ def cell_at(cells: list[str], column: int | None) -> str:
 
 def read_entries(text: str) -> Iterator[Entry]:
     columns = Columns(name=0, token=1, server=2)
-    for line in text.splitlines():
-        if not line or len(line) > MAX_LINE_LENGTH or line.lstrip(PADDING + SEPARATORS).startswith("#"):
+    for line in RECORD.findall("\n".join(text.splitlines())):
+        if len(line) > MAX_LINE_LENGTH or line.lstrip(PADDING + SEPARATORS).startswith("#"):
             continue
         cells = split_cells(line)
         header = header_columns(cells)
@@ -105,7 +112,7 @@ def read_entries(text: str) -> Iterator[Entry]:
             columns = header
             continue
         # A URL counts under any heading, so that a token never goes to a server that it isn't for.
-        any_url = next((cell for cell in cells if "://" in cell), "")
+        any_url = next((cell for cell in cells if URL.fullmatch(cell)), "")
         server = cell_at(cells, columns.server) or any_url
         yield Entry(cell_at(cells, columns.name), cell_at(cells, columns.token), server)
 
