@@ -204,6 +204,23 @@ tests:
         expr: count_over_time(meris:trouble[1h]) or count_over_time(ALERTS[1h])
         exp_samples: []
 
+  - name: drained hosts that reboot are no outage
+    interval: 1m
+    input_series:
+      - {series: 'up{job="meris-agent", instance="a"}', values: 1x9 0x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="a", gpu="g"}', values: 0x9 stale}
+      - {series: 'meris_gpu_released{job="meris-agent", instance="a", gpu="g"}', values: 1x9 stale}
+      - {series: 'up{job="meris-agent", instance="b"}', values: 1x9 0x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="b", gpu="g"}', values: 0x9 stale}
+      - {series: 'meris_gpu_released{job="meris-agent", instance="b", gpu="g"}', values: 1x9 stale}
+      - {series: 'up{job="meris-agent", instance="c"}', values: 1x9 0x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="c", gpu="g"}', values: 0x9 stale}
+      - {series: 'meris_gpu_released{job="meris-agent", instance="c", gpu="g"}', values: 1x9 stale}
+    promql_expr_test:
+      - eval_time: 25m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples: [{labels: '{alertname="MerisAgentDown"}', value: 3}]
+
   - name: a schedule that closes and opens on every host raises nothing
     interval: 1m
     input_series:

@@ -3,10 +3,11 @@
 groups:
   - name: meris-agent-sessions
     rules:
-      # 1 for a host that has a GPU to lend, else 0. A host that is down keeps its last value, or gets 1 if it has none.
+      # 1 for a host that has a GPU to lend, else 0, as when it is drained.
+      # A host that is down keeps its last value, or gets 1 if it has none.
       - record: meris:host_has_gpu
         expr: >-
-          group by (job, instance) (meris_gpu_up)
+          group by (job, instance) (meris_gpu_up unless meris_gpu_released == 1)
           or 0 * group by (job, instance) (up{job="meris-agent"} == 1)
           or max by (job, instance) (last_over_time(meris:host_has_gpu[1h]) and on (job, instance) up)
           or group by (job, instance) (up{job="meris-agent"})

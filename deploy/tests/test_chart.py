@@ -165,6 +165,15 @@ def test_single_alerts_can_be_switched_off_and_the_runbook_moved():
         assert rule["annotations"]["runbook_url"] == f"https://wiki.example.com/meris#{anchor}"
 
 
+@pytest.mark.parametrize(("disabled", "hosts_are_silenced"), [("MerisGpuLost", True), ("MerisFleetOutage", False)])
+def test_an_outage_silences_the_hosts_alerts_only_if_it_has_its_own(disabled, hosts_are_silenced):
+    objects = render({"prometheusRule": {"enabled": True, "disabledAlerts": [disabled]}})
+
+    groups = objects["PrometheusRule", "meris-agent"]["spec"]["groups"]
+    records = {rule.get("record") for group in groups for rule in group["rules"]}
+    assert ("meris:hosts_in_outage" in records) == hosts_are_silenced
+
+
 def test_the_scrape_interval_can_be_set():
     monitor = render({"podMonitor": {"enabled": True, "interval": "15s"}})["PodMonitor", "meris-agent"]
 

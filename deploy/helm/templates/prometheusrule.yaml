@@ -12,7 +12,9 @@
     {{- if and $rule.alert $settings.runbookUrl }}
       {{- $_ := set $rule.annotations "runbook_url" (printf "%s#%s" $settings.runbookUrl (lower $rule.alert)) }}
     {{- end }}
-    {{- if not (has $rule.alert $disabled) }}
+    {{- /* This record silences the hosts' own alerts, which is right only if the fleet's alert fires instead. */}}
+    {{- $silencesForNothing := and (eq ($rule.record | default "") "meris:hosts_in_outage") (has "MerisFleetOutage" $disabled) }}
+    {{- if not (or (has $rule.alert $disabled) $silencesForNothing) }}
       {{- $rules = append $rules $rule }}
     {{- end }}
   {{- end }}
