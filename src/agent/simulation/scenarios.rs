@@ -199,7 +199,7 @@ fn an_xid_of_an_earlier_boot_is_over() {
 
 #[test]
 fn the_kubelets_ids_withhold_their_card_or_else_all_of_the_vendors() {
-    let cases: [(&str, &str, &[u8]); 9] = [
+    let cases: [(&str, &str, &[u8]); 10] = [
         ("nvidia.com/gpu", "GPU-2", &[1, 3]),
         ("nvidia.com/gpu.shared", "GPU-2::7", &[1, 3]),
         ("nvidia.com/a100", "GPU-2", &[1, 3]),
@@ -207,8 +207,9 @@ fn the_kubelets_ids_withhold_their_card_or_else_all_of_the_vendors() {
         ("nvidia.com/mig-1g.10gb", "MIG-0a1b", &[]),
         ("nvidia.com/gpu", "0", &[]),
         ("amd.com/cpx_nps4", "amdgpu_xcp_9", &EVERY_CARD),
-        ("nvidia.com/hostdev", "0000:02:00.0", &EVERY_CARD),
-        ("intel.com/sriov", "0000:02:00.0", &EVERY_CARD),
+        ("example.com/renamed", "0000:02:00.0", &[1, 3]),
+        ("nvidia.com/hostdev", "0000:09:00.0", &EVERY_CARD),
+        ("intel.com/sriov", "0000:09:00.0", &EVERY_CARD),
     ];
     for (resource, id, expected) in cases {
         let mut world = online(Mode::PerCard);

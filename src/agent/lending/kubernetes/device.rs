@@ -26,10 +26,6 @@ pub enum Match {
 }
 
 impl Device {
-    pub fn is_gpu(&self) -> bool {
-        self.vendor().is_some()
-    }
-
     /// `None` for what is no GPU. The GPU makers also sell network cards and other accelerators.
     fn vendor(&self) -> Option<&'static str> {
         let resource = self.resource.to_lowercase();
@@ -49,6 +45,7 @@ impl Device {
     }
 
     pub fn matches(&self, card: Subject, inventory: &Inventory) -> Match {
+        // An id that is the card's own settles it, whatever the resource is called.
         if self.names(card.id, &card.state.card) {
             return Match::ThisCard;
         }

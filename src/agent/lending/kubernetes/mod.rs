@@ -26,7 +26,7 @@ struct Line {
 
 #[derive(Default)]
 pub struct KubernetesRule {
-    /// The GPUs that pods have, by the last answer.
+    /// The devices that pods have, of any kind, by the last answer.
     allocated: Vec<Device>,
     answered_at: Option<Duration>,
     /// Why there has been no answer since.
@@ -44,7 +44,7 @@ impl KubernetesRule {
         self.node = line.node.as_deref().map(printable);
         self.error = line.error.as_deref().map(printable);
         if let Some(devices) = line.devices {
-            self.allocated = devices.into_iter().filter(Device::is_gpu).collect();
+            self.allocated = devices;
             self.answered_at = Some(now);
         }
     }
