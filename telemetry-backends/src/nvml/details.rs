@@ -120,8 +120,9 @@ fn step(last: u64, counter: FieldValue) -> u64 {
     if counter.value >= last {
         return counter.value - last;
     }
-    // A wider counter that falls may have been reset instead, so only a fall from just below 2^32 counts as a wrap.
-    let has_wrapped = last < WRAP && (counter.is_32_bits || last >= WRAP / 4 * 3);
+    // A counter that falls may have been reset instead, so only a fall from near 2^32 counts as a wrap.
+    let lowest_start = if counter.is_32_bits { WRAP / 2 } else { WRAP / 4 * 3 };
+    let has_wrapped = (lowest_start..WRAP).contains(&last);
     if has_wrapped { WRAP - last + counter.value } else { counter.value }
 }
 
@@ -138,6 +139,11 @@ mod tests {
     fn a_wide_counter_that_is_reset_invents_no_jump() {
         assert_eq!(totals([9000, 100]), [9000, 9100]);
         assert_eq!(totals([1 << 40, 100]), [1 << 40, (1 << 40) + 100]);
+    }
+
+    #[test]
+    fn a_narrow_counter_that_falls_from_low_down_was_reset() {
+        assert_eq!(step(900_000, FieldValue { value: 100, is_32_bits: true }), 100);
     }
 
     #[test]
