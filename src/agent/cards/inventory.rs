@@ -99,9 +99,18 @@ impl Inventory {
         uuids.into_iter().cloned().collect()
     }
 
-    /// For a host that has nothing to lend: the first few cards' reasons, and then the backends'.
+    /// For a host that has nothing to lend: the cards' first few reasons, each once, and then the backends'.
     pub fn why_nothing_is_lent(&self) -> String {
-        let cards = self.cards.iter().filter_map(|(id, state)| Some(format!("{id}: {}", state.why_not_lendable()?)));
+        let mut ids_by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+        for (id, state) in &self.cards {
+            if let Some(reason) = state.why_not_lendable() {
+                ids_by_reason.entry(reason).or_default().push(id);
+            }
+        }
+        let cards = ids_by_reason.iter().map(|(reason, ids)| match ids.len() {
+            1 => format!("{}: {reason}", ids[0]),
+            count => format!("{} and {} more: {reason}", ids[0], count - 1),
+        });
         let running = self.sources.iter().filter(|source| source.dormant.is_none());
         let backends = running.map(|source| format!("{}: {}", source.name, source.summary()));
         let reasons: Vec<_> = cards.take(MAX_QUOTED_CARDS).chain(backends).collect();

@@ -149,7 +149,7 @@ impl Device {
         match self.driver.as_deref() {
             None => "no driver is bound to it; install and load its vendor's driver".to_owned(),
             Some("nvidia") => {
-                "NVIDIA's driver puts no readings in sysfs; use the nvml or nvidia-smi back end".to_owned()
+                "NVIDIA's driver puts no readings in sysfs, so the nvml or nvidia-smi back end must work".to_owned()
             }
             Some(driver @ ("vfio-pci" | "pci-stub")) => {
                 format!("{driver} holds it for a virtual machine; run the agent there, or rebind its vendor's driver")

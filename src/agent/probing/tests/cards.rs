@@ -178,3 +178,12 @@ fn invented_cards_make_room_for_a_real_one_unless_they_are_paired_or_released() 
     let latest: Vec<_> = host.state.cards[4092..].iter().map(|card| card.id.as_str()).collect();
     assert_eq!(latest, ["invented-4092", "invented-4094", "invented-4095", "GPU-1"]);
 }
+
+#[test]
+fn a_reason_that_all_cards_share_is_given_once() {
+    let mut host = nvml(3);
+    host.config.gpus.include = vec![Selector::new("GPU-elsewhere")];
+    host.run(2.0);
+    let why = host.inventory.why_nothing_is_lent();
+    assert!(why.contains("GPU-1 and 2 more: ") && !why.contains("GPU-2"), "{why}");
+}
