@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::sysfs::attribute::{entries, text};
-use crate::{ProbeError, Throttle};
+use crate::{ProbeError, Reading, Throttle};
 
 pub const VENDOR: &str = "nvidia";
 pub const UNNAMED: &str = "NVIDIA GPU";
@@ -26,6 +26,13 @@ pub fn not_loaded() -> ProbeError {
     ProbeError::absent(format!(
         "NVIDIA's driver is not loaded, or its devices are hidden; load it with `modprobe nvidia`, or {ACCESS_REMEDY}"
     ))
+}
+
+/// For a card that answers its load query by asking for a reset. It is a reading, as an error would withhold nothing.
+pub fn reading_until_reset() -> Reading {
+    let mut reading = Reading::unknown("the GPU must be reset before it answers");
+    reading.needs_reset = Some("the driver refuses its queries until then".to_owned());
+    reading
 }
 
 /// The rest of the mask is idleness and clocks that someone chose, which are no fault.

@@ -117,6 +117,21 @@ fn with_no_port_and_a_broken_file_the_owner_can_still_pause() {
 }
 
 #[test]
+fn a_card_that_refuses_its_load_until_a_reset_is_withheld_until_it_answers_again() {
+    let sandbox = Sandbox::start();
+    let mut rig = Rig::paired(&sandbox);
+    let agent = rig.set("lend.return_after", "0s").start_until(&["connected"]);
+
+    // 16 is NVML_ERROR_RESET_REQUIRED.
+    rig.cards(&["card util=-16 total=-16"]);
+    let status = agent.wait_for_states(&["withheld"]);
+    assert_says(&status["gpus"][0]["withheld"], &["fault", "needs a reset"]);
+
+    rig.cards(&["card"]);
+    agent.wait_for_states(&["connected"]);
+}
+
+#[test]
 fn the_port_takes_no_command() {
     let rig = Rig::new(NO_SERVER);
     assert_eq!(crate::support::client::ask(rig.start().address, "POST /refresh", "").0, 405);

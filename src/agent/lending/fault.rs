@@ -23,13 +23,20 @@ pub struct FaultRule {
 #[derive(Default)]
 struct DriverReport {
     needs_reset: String,
+    /// The driver asked for the reset in place of giving the load.
+    refuses_load: bool,
     uncorrected_errors: u64,
 }
 
 impl DriverReport {
     fn update(&mut self, reading: &Reading) {
+        let has_load = reading.compute_percent.is_some();
         if let Some(why) = &reading.needs_reset {
             self.needs_reset.clone_from(why);
+            self.refuses_load = !has_load;
+        } else if self.refuses_load && has_load {
+            // Many cards have no other way to say that the reset is done.
+            self.needs_reset.clear();
         }
         if let Some(count) = reading.ecc_uncorrected {
             self.uncorrected_errors = count;

@@ -214,7 +214,7 @@ impl GpuProbe for NvidiaSmiProbe {
 
     fn describe(&mut self, key: &str) -> Result<Card, ProbeError> {
         let (_, report) = self.find(key)?;
-        report.as_ref().map(Row::card).map_err(ProbeError::clone)
+        report.as_ref().map_err(ProbeError::clone)?.card()
     }
 
     fn read(&mut self, key: &str) -> Result<Reading, ProbeError> {

@@ -8,6 +8,7 @@ use crate::nvidia::{self, LOST_REMEDY, ResetSigns};
 use crate::{Card, Field, PciAddress, ProbeError, Reading};
 
 const MIB: u64 = 1 << 20;
+const RESET_REQUIRED: &str = "[GPU requires reset]";
 
 /// A card's values, or else why the tool has none.
 pub type Report = Result<Row, ProbeError>;
@@ -23,8 +24,8 @@ pub fn parse(line: &str, columns: &Columns) -> Option<(PciAddress, Report)> {
     if let Some(row) = Row::parse(line, columns) {
         let address = row.address;
         let report = match row.why_lost() {
+            None | Some(RESET_REQUIRED) => Ok(row),
             Some(why) => Err(lost(address, why)),
-            None => Ok(row),
         };
         return Some((address, report));
     }
@@ -123,7 +124,10 @@ impl Row {
         self.cell(Column::Name).is_ok_and(nvidia::shares_system_memory)
     }
 
-    pub fn card(&self) -> Card {
+    pub fn card(&self) -> Result<Card, ProbeError> {
+        if let Some(why) = self.why_lost() {
+            return Err(lost(self.address, why));
+        }
         let mut card = Card::new(self.cell(Column::Name).unwrap_or(nvidia::UNNAMED), nvidia::VENDOR);
         card.uuid = self.cell(Column::Uuid).ok().map(str::to_owned);
         card.pci = Some(self.address);
@@ -132,10 +136,13 @@ impl Row {
             Err(Gap::Unsupported) if self.shares_system_memory() => card.shares_system_memory = true,
             total => card.set_memory_total(total.map_err(Gap::reason)),
         }
-        card
+        Ok(card)
     }
 
     pub fn reading(&self) -> Reading {
+        if matches!(self.cell(Column::Compute), Err(Gap::Fault(RESET_REQUIRED))) {
+            return nvidia::reading_until_reset();
+        }
         let mut reading = Reading::default();
         self.add_compute(&mut reading);
         self.add_memory(&mut reading);
@@ -204,7 +211,7 @@ impl Row {
     /// The column's older name asks only whether a reset is required.
     fn recovery_action(&self) -> Option<&str> {
         match self.cell(Column::RecoveryAction) {
-            Ok("Yes") | Err(Gap::Fault("[GPU requires reset]")) => Some("Reset"),
+            Ok("Yes") | Err(Gap::Fault(RESET_REQUIRED)) => Some("Reset"),
             Ok("No") => Some(nvidia::NO_RECOVERY_ACTION),
             action => action.ok(),
         }
@@ -246,7 +253,6 @@ mod tests {
             "Unable to determine the device handle for GPU0000:02:00.0: Unknown Error",
             "Unable to determine the device handle for GPU1: 0000:02:00.0: Unknown Error",
             &format!("00000000:02:00.0{}", ", [GPU is lost]".repeat(column_count())),
-            &format!("00000000:02:00.0{}", ", [GPU requires reset]".repeat(column_count())),
         ] {
             let (address, report) = parse_line(line).unwrap();
             assert_eq!(address.to_string(), "0000:02:00.0");
@@ -275,7 +281,7 @@ mod tests {
         ) {
             let (_, report) = parse_line(&format!("00000000:01:00.0, {}", cells.join(", "))).unwrap();
             let Ok(row) = report else { return Ok(()) };
-            let (card, reading) = (row.card(), row.reading());
+            let (card, reading) = (row.card().unwrap(), row.reading());
             prop_assert!(card.memory_total_bytes.is_some() || card.shares_system_memory || card.unreadable.is_some());
 
             let mut line = Vec::new();

@@ -76,7 +76,7 @@ impl Gpu {
         }
         let mut reading = Reading::default();
         if let Err(error) = self.load.read(&self.handle, clock(), &mut reading) {
-            return self.last_xids_or(error);
+            return self.explain_loss(error);
         }
         self.add_health(clock, &mut reading);
         self.add_details(clock, &mut reading);
@@ -114,9 +114,12 @@ impl Gpu {
         reading.pcie_tx_bytes = details.pcie_tx.map(|counter| self.pcie_tx.add(counter));
     }
 
-    /// An error can't carry the XID that tells why the card was lost, so that goes first and the error waits.
-    fn last_xids_or(&self, error: NvmlError) -> Answer<Reading> {
+    /// An error can't carry an XID or the need for a reset, so a reading with those takes its place.
+    fn explain_loss(&self, error: NvmlError) -> Answer<Reading> {
         let xids = self.take_xids();
+        if matches!(error, NvmlError::ResetRequired) {
+            return Ok(Reading { xids, ..nvidia::reading_until_reset() });
+        }
         if xids.is_empty() {
             return Err(error);
         }

@@ -217,6 +217,16 @@ fn an_old_tool_s_fields_are_learnt_once_and_it_still_tells_of_a_reset() {
 }
 
 #[test]
+fn a_card_that_answers_only_by_asking_for_a_reset_is_read_as_needing_one() {
+    let refusal = "[GPU requires reset]";
+    let mut rig = rig![card_with(1, json!({"utilization.gpu": refusal, "memory.used": refusal}))].listed();
+    let reading = rig.read(FIRST);
+    assert_explained(&reading, Field::Compute, "must be reset");
+    assert!(reading.needs_reset.unwrap().contains("refuses"));
+    assert_fails(rig.probe.describe(FIRST), ErrorKind::Lost, "requires reset");
+}
+
+#[test]
 fn an_error_line_between_good_rows_blames_its_own_card_until_it_heals() {
     let mut rig = rig![card(1), SECOND_IS_LOST, "WARNING: infoROM is corrupted at gpu 0000:03:00.0", card(3)];
     assert_eq!(rig.probe.list().unwrap(), [FIRST, SECOND, "0000:03:00.0"]);
