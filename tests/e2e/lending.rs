@@ -52,7 +52,8 @@ fn pause_returns_though_the_server_has_stopped_answering() {
 fn a_pause_binds_the_next_agent_and_one_that_is_stuck() {
     let sandbox = Sandbox::start();
     let rig = Rig::paired(&sandbox);
-    rig.run(&["pause", "--until", "reboot"]).exits(0).says(&["no agent is running"]);
+    let no_agent = format!("no agent is running on {}", rig.path("state").display());
+    rig.run(&["pause", "--until", "reboot"]).exits(0).says(&[&no_agent]);
     let mut agent = rig.start_until(&["withheld"]);
     assert_eq!(column(&sandbox.devices(), "connections"), [0]);
     rig.run(&["unpause"]).exits(0);

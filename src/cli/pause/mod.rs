@@ -98,8 +98,13 @@ pub async fn pause(located: Located, arguments: PauseArguments) -> Outcome {
     match confirm_and_sync(&located, added?).await {
         Ok(agent_runs) if arguments.format.json => output::json(&pause_json(&pause, agent_runs, true))?,
         Ok(agent_runs) => {
-            let note = if agent_runs { "" } else { "\nno agent is running; the pause applies to the next one" };
-            output::say(format_args!("paused {}{note}", summary(&pause, &located)))?;
+            let mut text = format!("paused {}", summary(&pause, &located));
+            if !agent_runs {
+                // An agent with no port on an unusual folder can't be found, so say which folder this is.
+                let folder = folder.path().display();
+                text += &format!("\nno agent is running on {folder}; the pause applies to the next one");
+            }
+            output::say(text)?;
         }
         Err(error) => {
             if arguments.format.json {
