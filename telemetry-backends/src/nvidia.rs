@@ -28,8 +28,9 @@ pub fn not_loaded() -> ProbeError {
     ))
 }
 
-/// For a card that answers its load query by asking for a reset. It is a reading, as an error would withhold nothing.
-pub fn reading_until_reset() -> Reading {
+/// The reading of a card whose load query fails with "reset required".
+/// The agent learns of a fault only from a reading, so an error in its place would leave the card offered.
+pub fn reset_required_reading() -> Reading {
     let mut reading = Reading::unknown("the GPU must be reset before it answers");
     reading.needs_reset = Some("the driver refuses its queries until then".to_owned());
     reading

@@ -23,8 +23,8 @@ pub struct FaultRule {
 #[derive(Default)]
 struct DriverReport {
     needs_reset: String,
-    /// The driver asked for the reset in place of giving the load.
-    refuses_load: bool,
+    /// The last reading with `needs_reset` had no utilization, so the fault ends once there is one again.
+    ends_when_load_returns: bool,
     uncorrected_errors: u64,
 }
 
@@ -33,9 +33,9 @@ impl DriverReport {
         let has_load = reading.compute_percent.is_some();
         if let Some(why) = &reading.needs_reset {
             self.needs_reset.clone_from(why);
-            self.refuses_load = !has_load;
-        } else if self.refuses_load && has_load {
-            // Many cards have no other way to say that the reset is done.
+            self.ends_when_load_returns = !has_load;
+        } else if self.ends_when_load_returns && has_load {
+            // Many cards never send an empty `needs_reset`. That they answer again is the only sign of the reset.
             self.needs_reset.clear();
         }
         if let Some(count) = reading.ecc_uncorrected {

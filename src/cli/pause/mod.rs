@@ -100,9 +100,10 @@ pub async fn pause(located: Located, arguments: PauseArguments) -> Outcome {
         Ok(agent_runs) => {
             let mut text = format!("paused {}", summary(&pause, &located));
             if !agent_runs {
-                // An agent with no port on an unusual folder can't be found, so say which folder this is.
-                let folder = folder.path().display();
-                text += &format!("\nno agent is running on {folder}; the pause applies to the next one");
+                // An agent may be running on another state folder. With its metrics port off, nothing here can
+                // detect that, so name the folder for the user to check.
+                let path = folder.path().display();
+                text += &format!("\nno agent is running on {path}; the pause applies to the next one");
             }
             output::say(text)?;
         }

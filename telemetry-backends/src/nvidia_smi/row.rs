@@ -24,7 +24,9 @@ pub fn parse(line: &str, columns: &Columns) -> Option<(PciAddress, Report)> {
     if let Some(row) = Row::parse(line, columns) {
         let address = row.address;
         let report = match row.why_lost() {
-            None | Some(RESET_REQUIRED) => Ok(row),
+            None => Ok(row),
+            // Keep the row, so that its reading can report the need for a reset.
+            Some(RESET_REQUIRED) => Ok(row),
             Some(why) => Err(lost(address, why)),
         };
         return Some((address, report));
@@ -125,6 +127,7 @@ impl Row {
     }
 
     pub fn card(&self) -> Result<Card, ProbeError> {
+        // `parse` keeps the row of a card that needs a reset, but that row has no values to describe it with.
         if let Some(why) = self.why_lost() {
             return Err(lost(self.address, why));
         }
@@ -141,7 +144,7 @@ impl Row {
 
     pub fn reading(&self) -> Reading {
         if matches!(self.cell(Column::Compute), Err(Gap::Fault(RESET_REQUIRED))) {
-            return nvidia::reading_until_reset();
+            return nvidia::reset_required_reading();
         }
         let mut reading = Reading::default();
         self.add_compute(&mut reading);

@@ -76,7 +76,7 @@ impl Gpu {
         }
         let mut reading = Reading::default();
         if let Err(error) = self.load.read(&self.handle, clock(), &mut reading) {
-            return self.explain_loss(error);
+            return self.fault_reading_or_error(error);
         }
         self.add_health(clock, &mut reading);
         self.add_details(clock, &mut reading);
@@ -114,11 +114,12 @@ impl Gpu {
         reading.pcie_tx_bytes = details.pcie_tx.map(|counter| self.pcie_tx.add(counter));
     }
 
-    /// An error can't carry an XID or the need for a reset, so a reading with those takes its place.
-    fn explain_loss(&self, error: NvmlError) -> Answer<Reading> {
+    /// What to report when the load query fails. Only a reading can carry XIDs or the need for a reset,
+    /// so the error is passed on only if there is neither.
+    fn fault_reading_or_error(&self, error: NvmlError) -> Answer<Reading> {
         let xids = self.take_xids();
         if matches!(error, NvmlError::ResetRequired) {
-            return Ok(Reading { xids, ..nvidia::reading_until_reset() });
+            return Ok(Reading { xids, ..nvidia::reset_required_reading() });
         }
         if xids.is_empty() {
             return Err(error);
