@@ -7,13 +7,13 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::{Outcome, output, success_if};
-use crate::config::{ConfigError, Loaded};
-use crate::host;
+use crate::config_loader::{ConfigError, Loaded};
 use crate::net::Connector;
-use crate::settings::{Config, Mode, Schedule};
+use crate::os::host;
 use crate::sheets::codes::Sheet;
 use crate::sheets::tokens::HostTokens;
-use crate::text::printable;
+use meris_core::config::{Config, Mode, Schedule};
+use meris_core::text::printable;
 
 /// What a sheet holds for this host, and what is wrong with it.
 pub type SheetSummary = (String, Option<String>);
@@ -26,7 +26,7 @@ pub fn run(loaded: &Loaded) -> Outcome {
     }
     output::say(output::table(["KEY", "VALUE", "SOURCE"], loaded.effective()))?;
     if let Some(schedule) = &config.lend.schedule {
-        show_schedule(config, schedule, crate::clock::wall_time())?;
+        show_schedule(config, schedule, crate::os::clock::wall_time())?;
     }
     for (summary, note) in [sheet(config)?, tokens_sheet(config)?].into_iter().flatten() {
         output::say(format_args!("\n{summary}"))?;

@@ -12,21 +12,21 @@ use tokio::time::timeout;
 
 use super::args::Format;
 use super::{Outcome, check, lookup, output, success_if};
-use crate::agent::cards::{CardState, Inventory};
-use crate::agent::sessions::SessionState;
-use crate::agent::sessions::plan::{Slot, Want, plan_from_one_reading};
-use crate::agent::view::View;
-use crate::config::{ConfigError, Loaded, Location};
+use crate::config_loader::{ConfigError, Loaded, Location};
 use crate::net::websocket::Socket;
 use crate::net::{Connector, NetError};
-use crate::process::{self, Survey};
-use crate::protocol::CONNECT_DEADLINE;
-use crate::protocol::close::{self, Fatal};
-use crate::settings::Config;
-use crate::state::State;
-use crate::store::Folder;
+use crate::os::process::{self, Survey};
+use crate::state_folder::Folder;
+use meris_core::agent::gpus::{Gpu, Inventory};
+use meris_core::agent::sessions::SessionState;
+use meris_core::agent::sessions::plan::{Slot, Want, plan_from_one_reading};
+use meris_core::agent::view::View;
+use meris_core::config::Config;
+use meris_core::protocol::CONNECT_DEADLINE;
+use meris_core::protocol::close::{self, Fatal};
+use meris_core::state::State;
 
-/// A cause that many cards or sessions share names only this many of them.
+/// A cause that many GPUs or sessions share names only this many of them.
 const MAX_NAMED: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -48,7 +48,7 @@ struct Check {
 #[derive(Default)]
 struct Checks(Vec<Check>);
 
-/// Cards or sessions, by what is wrong with them.
+/// GPUs or sessions, by what is wrong with them.
 #[derive(Default)]
 struct Causes(BTreeMap<(Finding, String), Vec<String>>);
 
@@ -125,7 +125,7 @@ impl Checks {
     async fn rig(&mut self, config: &Config, connector: &Connector) -> std::io::Result<()> {
         let state = self.state(config);
         let survey = process::survey(config, state.as_ref().unwrap_or(&State::default())).await?;
-        self.cards(&survey);
+        self.gpus(&survey);
         match &state {
             Some(state) => self.tokens(config, &survey, state),
             None => self.add("token", Finding::Skipped, "the state can't be read"),
@@ -149,28 +149,24 @@ impl Checks {
         state.ok()
     }
 
-    fn cards(&mut self, survey: &Survey) {
+    fn gpus(&mut self, survey: &Survey) {
         let inventory = &survey.inventory;
         if inventory.released.all {
-            return self.add(
-                "gpus",
-                Finding::Warning,
-                "every card is released; run `meris-agent resume` to lend again",
-            );
+            return self.add("gpus", Finding::Warning, "every GPU is released; run `meris-agent resume` to lend again");
         }
-        let lendable = inventory.cards.values().filter(|card| card.is_lendable()).count();
-        if lendable == 0 && !inventory.cards.values().any(|card| card.released) {
+        let lendable = inventory.gpus.values().filter(|gpu| gpu.is_lendable()).count();
+        if lendable == 0 && !inventory.gpus.values().any(|gpu| gpu.released) {
             return self.add("gpus", Finding::Failed, inventory.why_nothing_is_lent());
         }
         if lendable > 0 {
-            self.add("gpus", Finding::Ok, format_args!("{lendable} of {} can be lent", inventory.cards.len()));
+            self.add("gpus", Finding::Ok, format_args!("{lendable} of {} can be lent", inventory.gpus.len()));
         }
 
         let mut causes = Causes::default();
-        for (id, card) in inventory.cards.iter().filter(|(_, card)| card.is_wanted() && !card.replaced) {
-            if let Some(reason) = card.why_not_lendable() {
-                causes.add(if is_down(card, inventory) { Finding::Failed } else { Finding::Warning }, reason, id);
-            } else if let Some(problem) = load_problem(card, survey.time) {
+        for (id, gpu) in inventory.gpus.iter().filter(|(_, gpu)| gpu.is_wanted() && !gpu.replaced) {
+            if let Some(reason) = gpu.why_not_lendable() {
+                causes.add(if is_down(gpu, inventory) { Finding::Failed } else { Finding::Warning }, reason, id);
+            } else if let Some(problem) = load_problem(gpu, survey.time) {
                 causes.add(Finding::Failed, &problem, id);
             }
         }
@@ -179,7 +175,7 @@ impl Checks {
         let mut unidentified = Causes::default();
         for source in &inventory.sources {
             for (key, problem) in source.unidentified().filter(|(_, problem)| !self.has_said(problem)) {
-                unidentified.add(Finding::Failed, problem, &format!("{} card {key}", source.name));
+                unidentified.add(Finding::Failed, problem, &format!("{} GPU {key}", source.name));
             }
         }
         self.add_causes("gpus", unidentified);
@@ -199,7 +195,7 @@ impl Checks {
         let in_use =
             state.devices.iter().filter(|device| device.server == server && device.owner.mode() == config.mode);
         match in_use.count() {
-            0 => self.add("token", Finding::Skipped, "there is no card to pair"),
+            0 => self.add("token", Finding::Skipped, "there is no GPU to pair"),
             stored => self.add("token", Finding::Ok, format_args!("{stored} stored")),
         }
     }
@@ -258,9 +254,9 @@ impl Checks {
                 format_args!("pid {}, {connected} connected, {withheld} withheld", view.pid),
             );
         }
-        let agent_has_cards = view.gpus.iter().any(|gpu| gpu.lent || gpu.up);
-        if !agent_has_cards && inventory.cards.values().any(CardState::is_lendable) {
-            let hidden = "this shell sees cards that the agent doesn't; if that lasts over 30 s, its sandbox hides them: \
+        let agent_has_gpus = view.gpus.iter().any(|gpu| gpu.lent || gpu.up);
+        if !agent_has_gpus && inventory.gpus.values().any(Gpu::is_lendable) {
+            let hidden = "this shell sees GPUs that the agent doesn't; if that lasts over 30 s, its sandbox hides them: \
                           check the unit's DeviceAllow= and its user's groups, or the container's runtime class";
             self.add("agent", Finding::Failed, hidden);
         }
@@ -268,7 +264,7 @@ impl Checks {
         let mut causes = Causes::default();
         self.find_session_failures(view, &mut causes);
         for gpu in view.gpus.iter().filter(|gpu| gpu.monitored && !gpu.released) {
-            let is_down_for_the_agent_alone = !gpu.up && agent_has_cards && !self.has_said(&gpu.id);
+            let is_down_for_the_agent_alone = !gpu.up && agent_has_gpus && !self.has_said(&gpu.id);
             if is_down_for_the_agent_alone && !self.has_failed("gpus") {
                 let problem = gpu.problems.values().next().or(gpu.not_lent_reason.as_ref());
                 causes.add(Finding::Failed, problem.map_or("it has no recent reading", String::as_str), &gpu.id);
@@ -306,10 +302,10 @@ impl Checks {
     }
 }
 
-/// A card that only the PCI bus has ever shown may be without a driver on purpose, as for passthrough.
-fn is_down(card: &CardState, inventory: &Inventory) -> bool {
-    let has_a_vendor_backend = card.backend.is_some_and(|backend| inventory.sources[backend].name != "sysfs");
-    !card.present && !card.released && (card.known || has_a_vendor_backend)
+/// A GPU that only the PCI bus has ever shown may be without a driver on purpose, as for passthrough.
+fn is_down(gpu: &Gpu, inventory: &Inventory) -> bool {
+    let has_a_vendor_backend = gpu.backend.is_some_and(|backend| inventory.sources[backend].name != "sysfs");
+    !gpu.present && !gpu.released && (gpu.known || has_a_vendor_backend)
 }
 
 fn token_problem<'a>(slot: &'a Slot, server: &str, state: &State) -> Option<&'a str> {
@@ -325,10 +321,10 @@ fn token_problem<'a>(slot: &'a Slot, server: &str, state: &State) -> Option<&'a 
     }
 }
 
-/// A card that should give its load and doesn't is in its session, and is never offered.
-fn load_problem(card: &CardState, now: Duration) -> Option<String> {
-    let reading = card.history.reading(now)?;
-    if reading.load_unsupported || card.history.compute_percent(now).is_some() {
+/// A GPU that should give its load and doesn't is in its session, and is never offered.
+fn load_problem(gpu: &Gpu, now: Duration) -> Option<String> {
+    let reading = gpu.history.reading(now)?;
+    if reading.load_unsupported || gpu.history.compute_percent(now).is_some() {
         return None;
     }
     let why = reading.unknown.get(Field::Compute.name()).map_or("its backend gives none", String::as_str);

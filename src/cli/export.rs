@@ -10,15 +10,15 @@ use serde_json::json;
 
 use super::args::Format;
 use super::{Outcome, Usage, output, success_if};
-use crate::agent::cards::{CardState, Inventory};
-use crate::process;
-use crate::settings::Config;
-use crate::sheets::tokens::card_name;
+use crate::os::process;
+use crate::sheets::tokens::gpu_name;
 use crate::sheets::tokens_file::TokensFile;
 use crate::sheets::tokens_text::{TokensText, can_hold_name};
-use crate::state::{Device, Owner, State};
-use crate::store::Folder;
-use crate::text::printable;
+use crate::state_folder::Folder;
+use meris_core::agent::gpus::{Gpu, Inventory};
+use meris_core::config::Config;
+use meris_core::state::{Device, Owner, State};
+use meris_core::text::printable;
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(15 * 60);
 
@@ -36,7 +36,7 @@ pub struct Arguments {
 enum LeftOut {
     Foreign,
     Rejected,
-    NoCard,
+    NoGpu,
 }
 
 impl LeftOut {
@@ -44,7 +44,7 @@ impl LeftOut {
         match self {
             Self::Foreign => "foreign",
             Self::Rejected => "rejected",
-            Self::NoCard => "no_gpu",
+            Self::NoGpu => "no_gpu",
         }
     }
 
@@ -55,7 +55,7 @@ impl LeftOut {
                  run `meris-agent resume --adopt` first"
             }
             Self::Rejected => "the server has rejected its token; run `meris-agent pair CODE` for a new one",
-            Self::NoCard => "its GPU is missing, unreadable or excluded, so this host would not look its token up",
+            Self::NoGpu => "its GPU is missing, unreadable or excluded, so this host would not look its token up",
         }
     }
 }
@@ -84,8 +84,8 @@ pub async fn run(config: Config, arguments: Arguments) -> Outcome {
     for (reason, device) in &left_out {
         output::warn(format_args!("{} is not exported: {}", printable(&device.name), reason.explanation()));
     }
-    // A swapped card's token stays in the state for good, and is no reason to fail.
-    let is_success = !exported.is_empty() && left_out.iter().all(|(reason, _)| *reason == LeftOut::NoCard);
+    // A swapped GPU's token stays in the state for good, and is no reason to fail.
+    let is_success = !exported.is_empty() && left_out.iter().all(|(reason, _)| *reason == LeftOut::NoGpu);
 
     if path == "-" {
         let mut text = TokensText::default();
@@ -123,9 +123,9 @@ fn own_devices<'a>(config: &Config, state: &'a State) -> anyhow::Result<Vec<&'a 
 fn name_in_sheet(config: &Config, state: &State, inventory: &Inventory, device: &Device) -> Result<String, LeftOut> {
     let name = match &device.owner {
         Owner::Gpu(id) => {
-            let mut counted = inventory.in_order().into_iter().filter(|(id, card)| would_be_lent(state, id, card));
-            let position = counted.position(|(other, _)| other == id).ok_or(LeftOut::NoCard)?;
-            card_name(&config.name, position)
+            let mut counted = inventory.in_order().into_iter().filter(|(id, gpu)| would_be_lent(state, id, gpu));
+            let position = counted.position(|(other, _)| other == id).ok_or(LeftOut::NoGpu)?;
+            gpu_name(&config.name, position)
         }
         Owner::Host => config.name.clone(),
     };
@@ -138,20 +138,20 @@ fn name_in_sheet(config: &Config, state: &State, inventory: &Inventory, device: 
     Ok(name)
 }
 
-/// A host is often drained before it is re-imaged. A released card must not be read, so the stored list stands in.
-fn would_be_lent(state: &State, id: &str, card: &CardState) -> bool {
-    if !card.is_wanted() {
+/// A host is often drained before it is re-imaged. A released GPU must not be read, so the stored list stands in.
+fn would_be_lent(state: &State, id: &str, gpu: &Gpu) -> bool {
+    if !gpu.is_wanted() {
         return false;
     }
-    if !card.released {
-        return card.present;
+    if !gpu.released {
+        return gpu.present;
     }
-    // Of the cards that have had this address, the last to be seen is the one that is there.
-    let last_at_address = state.cards.iter().rfind(|known| known.pci.is_some() && known.pci == card.card.pci);
-    !card.replaced && last_at_address.is_none_or(|known| known.id == id)
+    // Of the GPUs that have had this address, the last to be seen is the one that is there.
+    let last_at_address = state.gpus.iter().rfind(|known| known.pci.is_some() && known.pci == gpu.description.pci);
+    !gpu.replaced && last_at_address.is_none_or(|known| known.id == id)
 }
 
-/// While a card is down, the next one takes its name. Its line may hold the only copy that outlasts a re-image.
+/// While a GPU is down, the next one takes its name. Its line may hold the only copy that outlasts a re-image.
 fn refuse_to_drop_a_token(
     text: &TokensText,
     config: &Config,
@@ -166,8 +166,8 @@ fn refuse_to_drop_a_token(
 
     for (reason, device) in left_out {
         let Some(id) = device.owner.gpu() else { continue };
-        let may_return = inventory.cards.get(id).is_some_and(|card| card.is_wanted() && !card.replaced);
-        if *reason != LeftOut::NoCard || !may_return {
+        let may_return = inventory.gpus.get(id).is_some_and(|gpu| gpu.is_wanted() && !gpu.replaced);
+        if *reason != LeftOut::NoGpu || !may_return {
             continue;
         }
         if let Some((line, _)) = replaced_lines.iter().find(|(_, entry)| entry.token == device.token) {

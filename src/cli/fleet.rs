@@ -8,10 +8,10 @@ use tokio::task::spawn_local;
 
 use super::args::Format;
 use super::{Outcome, Usage, output, success_if};
-use crate::files;
-use crate::terminal::client::{self, Answer, Client, Failure};
-use crate::terminal::pages::fleet::{Host, render};
-use crate::terminal::targets::{self, MAX_FILE_BYTES, MAX_TARGETS, Target};
+use crate::os::files;
+use crate::ui::client::{self, Answer, Client, Failure};
+use crate::ui::pages::fleet::{Host, render};
+use crate::ui::targets::{self, MAX_FILE_BYTES, MAX_TARGETS, Target};
 
 #[derive(Args)]
 pub struct Arguments {

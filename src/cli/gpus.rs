@@ -2,16 +2,16 @@ use serde_json::{Value, json};
 
 use super::args::Format;
 use super::{Outcome, output, select, success_if};
-use crate::agent::view::BackendReport;
-use crate::process;
-use crate::settings::Config;
-use crate::store::Folder;
-use crate::terminal::report::Report;
-use crate::terminal::{pages, process_names};
+use crate::os::process;
+use crate::state_folder::Folder;
+use crate::ui::report::Report;
+use crate::ui::{pages, process_names};
+use meris_core::agent::view::BackendReport;
+use meris_core::config::Config;
 
 pub async fn run(config: Config, format: Format) -> Outcome {
     let state = Folder::at(&config.state_dir).load().unwrap_or_else(|error| {
-        output::warn(format_args!("{error} (so released and absent cards are not known here)"));
+        output::warn(format_args!("{error} (so released and absent GPUs are not known here)"));
         Default::default()
     });
     let survey = process::survey(&config, &state).await?;

@@ -9,10 +9,10 @@ use hyper::{Method, Request};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::time::{sleep, timeout};
 
-use crate::agent::view::View;
-use crate::config::Location;
+use crate::config_loader::Location;
 use crate::net::{Stream, request};
-use crate::store::{Folder, RunningAgent, local_socket};
+use crate::state_folder::{Folder, RunningAgent, local_socket};
+use meris_core::agent::view::View;
 
 const STATUS_DEADLINE: Duration = Duration::from_secs(5);
 /// For a port on which there may be no agent at all.
@@ -56,7 +56,7 @@ pub async fn running_agent(location: &Location) -> anyhow::Result<Option<View>> 
     Ok(Some(serde_json::from_slice(&json).context("the agent's status can't be read; is it a newer version?")?))
 }
 
-/// Has the agent look at its state folder now, and waits until no connection offers a paused card.
+/// Has the agent look at its state folder now, and waits until no connection offers a paused GPU.
 /// Says whether an agent runs.
 pub async fn refresh(location: &Location, patience: Duration) -> anyhow::Result<bool> {
     let folder = Folder::at(&location.state_dir);
@@ -121,7 +121,7 @@ async fn refuse_an_agent_elsewhere(location: &Location) -> anyhow::Result<()> {
     let Some(listen) = location.listen else { return Ok(()) };
     let Ok(json) = status_at(listen, GLANCE_DEADLINE).await else { return Ok(()) };
     let Ok(view) = serde_json::from_slice::<View>(&json) else { return Ok(()) };
-    let theirs = view.state_dir.as_deref().map_or("another state folder".into(), crate::text::printable);
+    let theirs = view.state_dir.as_deref().map_or("another state folder".into(), meris_core::text::printable);
     Err(elsewhere(view.pid, theirs))
 }
 

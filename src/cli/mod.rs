@@ -28,10 +28,10 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use self::args::{Cli, Command, Settings};
-use crate::config::{self, ConfigError, Inputs, Loaded, Location};
-use crate::process::{launch, lock_holder};
+use crate::config_loader::{self, ConfigError, Inputs, Loaded, Location};
+use crate::os::process::{launch, lock_holder};
 use crate::sandbox::simulated;
-use crate::settings::Config;
+use meris_core::config::Config;
 
 type Outcome = anyhow::Result<ExitCode>;
 
@@ -46,7 +46,7 @@ pub fn main() -> ExitCode {
     let helper = match arguments.get(1).and_then(|command| command.to_str()) {
         Some(launch::EXEC_COMMAND) => return launch::exec(&arguments[2..]),
         Some(launch::PROBE_COMMAND) => launch::built_in(&arguments[2..]).map(|mut probe| launch::serve(&mut *probe)),
-        Some(simulated::COMMAND) => Some(launch::serve(&mut simulated::SimulatedCards::default())),
+        Some(simulated::COMMAND) => Some(launch::serve(&mut simulated::SimulatedGpus::default())),
         Some(lock_holder::DETACH_COMMAND) => Some(lock_holder::detach()),
         Some(lock_holder::HOLD_COMMAND) => Some(lock_holder::hold()),
         _ => None,
@@ -107,13 +107,13 @@ fn inputs(settings: &Settings) -> Inputs {
         file: settings.config.clone(),
         variables: std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect(),
         flags: settings.flags(),
-        host_name: crate::host::name(),
+        host_name: crate::os::host::name(),
         is_root: rustix::process::geteuid().is_root(),
     }
 }
 
 fn load(settings: &Settings) -> Result<Loaded, ConfigError> {
-    config::load(&inputs(settings))
+    config_loader::load(&inputs(settings))
 }
 
 fn load_and_warn(settings: &Settings) -> Result<Config, ConfigError> {
@@ -136,7 +136,7 @@ fn locate(settings: &Settings) -> Result<Located, ConfigError> {
         Ok(config) => return Ok(Located { location: Location::of(&config), config: Some(config) }),
         Err(error) => error,
     };
-    let location = config::locate(&inputs(settings))?;
+    let location = config_loader::locate(&inputs(settings))?;
     output::warn(format_args!("{error} (going on with the state folder {})", location.state_dir.display()));
     Ok(Located { location, config: None })
 }

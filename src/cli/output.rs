@@ -6,7 +6,7 @@ use std::io::{self, IsTerminal, Write};
 use comfy_table::{ContentArrangement, Table};
 use serde::Serialize;
 
-use crate::terminal::pages::Layout;
+use crate::ui::pages::Layout;
 
 /// For a terminal that doesn't know its size, like a serial console.
 const USUAL_WIDTH: usize = 80;

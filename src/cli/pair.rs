@@ -11,17 +11,17 @@ use serde_json::json;
 
 use super::args::Format;
 use super::{Outcome, Usage, lookup, output, select, success_if};
-use crate::agent::pairing::Attempt;
-use crate::agent::sessions::plan::{Slot, plan_from_one_reading};
-use crate::config::{Location, check_name};
-use crate::files::read_text;
+use crate::config_loader::{Location, check_name};
 use crate::net::{self, Connector};
-use crate::process::{self, Survey};
-use crate::protocol::pairing_reply::Outcome as Reply;
-use crate::protocol::{Code, Token};
-use crate::settings::{Config, Mode};
-use crate::state::{Change, Device, Pairing, State};
-use crate::store::{Folder, RunningAgent};
+use crate::os::files::read_text;
+use crate::os::process::{self, Survey};
+use crate::state_folder::{Folder, RunningAgent};
+use meris_core::agent::pairing::Attempt;
+use meris_core::agent::sessions::plan::{Slot, plan_from_one_reading};
+use meris_core::config::{Config, Mode};
+use meris_core::protocol::pairing_reply::Outcome as Reply;
+use meris_core::protocol::{Code, Token};
+use meris_core::state::{Change, Device, Pairing, State};
 
 const MAX_INPUT_BYTES: u64 = 4 << 10;
 /// Longer than one pairing can take.
@@ -39,7 +39,7 @@ pub struct Arguments {
     /// In per-card mode, the GPU: its id, PCI address or index [default: the first unpaired]
     #[arg(long, value_name = "SEL")]
     gpu: Option<String>,
-    /// The device's name in the dashboard [default: the host's name, and -gpuN for a card]
+    /// The device's name in the dashboard [default: the host's name, and -gpuN for a GPU]
     #[arg(long, value_parser = check_name)]
     name: Option<String>,
     /// Replace a token that still works
@@ -63,7 +63,7 @@ pub async fn run(config: Config, arguments: Arguments) -> Outcome {
 
     let survey = process::survey(&config, &folder.load()?).await?;
     let _lock = folder.lock_for_pairing(LOCK_PATIENCE)?;
-    folder.update(&[Change::CardsSeen(survey.newly_known.clone())])?;
+    folder.update(&[Change::GpusSeen(survey.newly_known.clone())])?;
     let state = folder.load()?;
     let uuids = survey.inventory.hardware_uuids();
 
@@ -141,7 +141,7 @@ fn refuse_a_duplicate(
     let in_use = state.devices.iter().filter(|device| device.server == server && device.owner.mode() == config.mode);
     for other in in_use.filter(|device| device.owner != slot.owner) {
         if other.name == name {
-            return Err(Usage(format!("another card is already called {name:?}; give a different --name")));
+            return Err(Usage(format!("another GPU is already called {name:?}; give a different --name")));
         }
         if matches!(credential, Credential::Token(token) if *token == other.token) {
             let name = &other.name;
@@ -164,25 +164,25 @@ fn choose<'a>(
     if let Some(text) = &arguments.gpu {
         return named_slot(config, survey, slots, text);
     }
-    let can_be_lent = |id: &str| survey.inventory.cards.get(id).is_some_and(|card| card.is_lendable());
+    let can_be_lent = |id: &str| survey.inventory.gpus.get(id).is_some_and(|gpu| gpu.is_lendable());
     let lendable: Vec<_> = slots.iter().filter(|slot| slot.owner.gpu().is_none_or(can_be_lent)).collect();
     if let Some(unpaired) = lendable.iter().find(|slot| !is_paired(slot)) {
         return Ok(unpaired);
     }
     if arguments.force && lendable.len() > 1 {
-        bail!(Usage("every card is paired; name the one to replace with --gpu".into()));
+        bail!(Usage("every GPU is paired; name the one to replace with --gpu".into()));
     }
     lendable.first().copied().ok_or_else(|| anyhow!(survey.inventory.why_nothing_is_lent()))
 }
 
 fn named_slot<'a>(config: &Config, survey: &Survey, slots: &'a [Slot], text: &str) -> anyhow::Result<&'a Slot> {
     if config.mode == Mode::PerHost {
-        bail!(Usage("--gpu needs mode = \"per-card\"; in per-host mode one token serves every card".into()));
+        bail!(Usage("--gpu needs mode = \"per-card\"; in per-host mode one token serves every GPU".into()));
     }
-    let cards = select::reports(config, survey);
-    let card = select::pick(&cards, text)?;
-    let slot = slots.iter().find(|slot| slot.owner.gpu() == Some(&card.id));
-    slot.ok_or_else(|| anyhow!("{} can't be lent: {}", card.id, card.not_lent_reason.as_deref().unwrap_or_default()))
+    let gpus = select::reports(config, survey);
+    let gpu = select::pick(&gpus, text)?;
+    let slot = slots.iter().find(|slot| slot.owner.gpu() == Some(&gpu.id));
+    slot.ok_or_else(|| anyhow!("{} can't be lent: {}", gpu.id, gpu.not_lent_reason.as_deref().unwrap_or_default()))
 }
 
 async fn spend(attempt: &Attempt, connector: &Connector, folder: &Folder) -> anyhow::Result<Device> {

@@ -10,13 +10,13 @@ use serde_json::json;
 
 use super::args::Target;
 use super::{Outcome, lookup, output, select, success_if};
-use crate::agent::view::{BackendReport, View};
-use crate::clock::Clock;
-use crate::config::Location;
-use crate::process;
-use crate::settings::Config;
-use crate::state::{Change, Device, Owner, Released, State};
-use crate::store::Folder;
+use crate::config_loader::Location;
+use crate::os::clock::Clock;
+use crate::os::process;
+use crate::state_folder::Folder;
+use meris_core::agent::view::{BackendReport, View};
+use meris_core::config::Config;
+use meris_core::state::{Change, Device, Owner, Released, State};
 
 const PATIENCE: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(100);
@@ -54,7 +54,7 @@ pub async fn release(config: Config, target: Target) -> Outcome {
         tokio::time::sleep(POLL).await;
     };
 
-    let mut text = format!("released {}; `meris-agent resume` undoes that", id.as_deref().unwrap_or("every card"));
+    let mut text = format!("released {}; `meris-agent resume` undoes that", id.as_deref().unwrap_or("every GPU"));
     if !agent_runs {
         text += &format!("\nno agent runs on {}; the release applies to the next one", config.state_dir.display());
     }
@@ -70,14 +70,14 @@ pub async fn resume(config: Config, ResumeArguments { target, adopt }: ResumeArg
     let has_nothing_to_resume = id.is_none() && state.released == Released::default();
 
     let mut changes = vec![Change::Resumed(id.clone())];
-    let mut text = format!("resumed {}", id.as_deref().unwrap_or("every card"));
+    let mut text = format!("resumed {}", id.as_deref().unwrap_or("every GPU"));
     let mut adopted = false;
     if adopt || has_nothing_to_resume {
-        // Released cards aren't looked at, and they tell whether the token is foreign.
+        // Released GPUs aren't looked at, and they tell whether the token is foreign.
         state.apply(&changes[0]);
         if let Some(device) = foreign_device(&config, &state).await? {
             changes.push(Change::Adopted { server: device.server.clone() });
-            text += &format!(", and adopted the token of {} for these cards", device.name);
+            text += &format!(", and adopted the token of {} for these GPUs", device.name);
             adopted = true;
         } else if adopt {
             text += "; there is no foreign token to adopt";
@@ -91,7 +91,7 @@ pub async fn resume(config: Config, ResumeArguments { target, adopt }: ResumeArg
 
 async fn target_id(config: &Config, state: &State, target: &Target) -> anyhow::Result<Option<String>> {
     match &target.gpu {
-        Some(text) => Ok(Some(select::card_id(config, state, text).await?)),
+        Some(text) => Ok(Some(select::gpu_id(config, state, text).await?)),
         None => Ok(None),
     }
 }
@@ -102,29 +102,29 @@ async fn foreign_device<'a>(config: &Config, state: &'a State) -> anyhow::Result
     Ok(Some(device).filter(|device| device.is_foreign(&uuids)))
 }
 
-/// What still has the card with this id, or any card.
+/// What still has the GPU with this id, or any GPU.
 fn obstacle(view: &View, id: Option<&str>) -> Option<String> {
     let is_meant = |other: &String| id.is_none_or(|id| id == other);
-    let cards: Vec<_> = view.gpus.iter().filter(|gpu| is_meant(&gpu.id)).collect();
-    let is_taken_up = cards.iter().all(|gpu| gpu.released) && (id.is_some() || view.all_released);
+    let gpus: Vec<_> = view.gpus.iter().filter(|gpu| is_meant(&gpu.id)).collect();
+    let is_taken_up = gpus.iter().all(|gpu| gpu.released) && (id.is_some() || view.all_released);
     if !is_taken_up {
         return Some(format!("the agent (pid {}) hasn't taken it up; see its log", view.pid));
     }
     if let Some(session) = view.sessions.iter().find(|session| session.offered_gpus.iter().any(is_meant)) {
         return Some(format!("the session {} is still open", session.name));
     }
-    let device_files: Vec<_> = cards.iter().flat_map(|gpu| &gpu.device_files).collect();
-    let holds_a_card = |pid| id.is_none() || has_open(pid, &device_files);
-    view.backends.iter().find_map(|backend| process_in_the_way(backend, holds_a_card))
+    let device_files: Vec<_> = gpus.iter().flat_map(|gpu| &gpu.device_files).collect();
+    let holds_a_gpu = |pid| id.is_none() || has_open(pid, &device_files);
+    view.backends.iter().find_map(|backend| process_in_the_way(backend, holds_a_gpu))
 }
 
-fn process_in_the_way(backend: &BackendReport, holds_a_card: impl Fn(u32) -> bool) -> Option<String> {
+fn process_in_the_way(backend: &BackendReport, holds_a_gpu: impl Fn(u32) -> bool) -> Option<String> {
     let name = &backend.name;
     if let Some(pid) = backend.dying_pids.first() {
         return Some(format!("process {pid} ({name}) is stuck in the driver and can't be killed"));
     }
-    let pid = backend.pids.iter().find(|pid| holds_a_card(**pid))?;
-    Some(format!("process {pid} ({name}) still has the card open; release every card to stop it"))
+    let pid = backend.pids.iter().find(|pid| holds_a_gpu(**pid))?;
+    Some(format!("process {pid} ({name}) still has the GPU open; release every GPU to stop it"))
 }
 
 fn has_open(pid: u32, files: &[&PathBuf]) -> bool {

@@ -7,10 +7,10 @@ use std::time::Duration;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::{Outcome, exit_code};
-use crate::config::{Inputs, Loaded};
+use crate::config_loader::{Inputs, Loaded};
 use crate::daemon::{Daemon, stop_signal};
 use crate::observe::logs;
-use crate::settings::{Config, LogLevel};
+use meris_core::config::{Config, LogLevel};
 
 /// How long the last lines may hold up the exit, where nothing reads the log.
 const LOG_PATIENCE: Duration = Duration::from_millis(300);
@@ -18,7 +18,7 @@ const LOG_PATIENCE: Duration = Duration::from_millis(300);
 pub async fn run(loaded: Loaded, inputs: Inputs) -> Outcome {
     let mut stop = pin!(stop_signal()?);
     let hangup = signal(SignalKind::hangup())?;
-    crate::ffi::share_one_heap();
+    crate::os::ffi::share_one_heap();
     let config = start_logging(loaded)?;
     let logs_are_off = config.log.level == LogLevel::Off;
 

@@ -9,11 +9,11 @@ use anyhow::Context;
 use clap::Args;
 
 use super::{Outcome, output, success_if};
-use crate::clock::Clock;
 use crate::daemon::stop_signal;
 use crate::net::listener;
-use crate::protocol::Code;
+use crate::os::clock::Clock;
 use crate::sandbox::{self, Happening, Registry};
+use meris_core::protocol::Code;
 
 const ROUTES: &str = "\
 Control it over HTTP, on the same port and with no password:
@@ -47,7 +47,7 @@ pub struct Arguments {
 
 pub async fn run(arguments: Arguments) -> Outcome {
     let stop = stop_signal()?;
-    crate::host::allow_many_sockets();
+    crate::os::host::allow_many_sockets();
     let tls = match (&arguments.tls_cert, &arguments.tls_key) {
         (Some(chain), Some(key)) => Some(sandbox::tls(chain, key)?),
         _ => None,

@@ -3,9 +3,9 @@ use serde_json::{Value, json};
 
 use super::args::Format;
 use super::{Outcome, lookup, output, success_if};
-use crate::config::Location;
-use crate::terminal::report::Report;
-use crate::terminal::{pages, process_names};
+use crate::config_loader::Location;
+use crate::ui::report::Report;
+use crate::ui::{pages, process_names};
 
 pub async fn run(location: Location, format: Format) -> Outcome {
     match ask(&location).await {

@@ -2,14 +2,14 @@ use anyhow::Context;
 
 use super::fleet::Hosts;
 use super::{Outcome, Usage, output, status, success_if};
-use crate::config::Location;
-use crate::terminal::client;
-use crate::terminal::top::Top;
-use crate::text::printable;
+use crate::config_loader::Location;
+use crate::ui::client;
+use crate::ui::top::Top;
+use meris_core::text::printable;
 
 pub async fn this_machine(location: Location) -> Outcome {
     let mut top = Top::new(Default::default());
-    top.watch(&printable(&crate::host::name()), async move || match status::ask(&location).await {
+    top.watch(&printable(&crate::os::host::name()), async move || match status::ask(&location).await {
         Ok((_, report)) => Ok(report),
         Err(error) => Err(printable(&format!("{error:#}"))),
     });

@@ -4,18 +4,18 @@ use serde_json::json;
 
 use super::args::Target;
 use super::{Outcome, lookup, output, select, success_if};
-use crate::config::Location;
-use crate::process;
-use crate::settings::Config;
-use crate::state::{Change, Owner, State};
-use crate::store::Folder;
+use crate::config_loader::Location;
+use crate::os::process;
+use crate::state_folder::Folder;
+use meris_core::config::Config;
+use meris_core::state::{Change, Owner, State};
 
 pub async fn run(config: Config, target: Target) -> Outcome {
     let folder = Folder::prepare(&config.state_dir)?;
     let server = config.server.to_string();
     let state = folder.load()?;
     let owner = match &target.gpu {
-        Some(text) => Owner::Gpu(select::card_id(&config, &state, text).await?),
+        Some(text) => Owner::Gpu(select::gpu_id(&config, &state, text).await?),
         None => Owner::Host,
     };
     if let Some(pending) = state.pending(&server, &owner) {
@@ -25,7 +25,7 @@ pub async fn run(config: Config, target: Target) -> Outcome {
     let name = state.device(&server, &owner).map(|device| &device.name);
     let mut text = match (name, &owner) {
         (Some(name), _) => format!("forgot the token of {name}; remove that device in the dashboard too"),
-        (None, Owner::Host) => format!("the host has no token for {server}; to forget a card's, give --gpu"),
+        (None, Owner::Host) => format!("the host has no token for {server}; to forget a GPU's, give --gpu"),
         (None, Owner::Gpu(id)) => format!("{id} has no token of its own for {server}"),
     };
     let mut changes = vec![Change::Unpaired { server, owner: owner.clone() }];
@@ -33,8 +33,8 @@ pub async fn run(config: Config, target: Target) -> Outcome {
     if let Owner::Gpu(id) = owner
         && is_gone(&config, &state, &id).await?
     {
-        text += &format!("\nforgot the card {id}, which is gone");
-        changes.push(Change::CardForgotten(id.clone()));
+        text += &format!("\nforgot the GPU {id}, which is gone");
+        changes.push(Change::GpuForgotten(id.clone()));
         forgotten_gpu = Some(id);
     }
 
@@ -49,7 +49,7 @@ pub async fn run(config: Config, target: Target) -> Outcome {
 }
 
 async fn is_gone(config: &Config, state: &State, id: &str) -> std::io::Result<bool> {
-    let cards = process::survey(config, state).await?.inventory.cards;
-    // A released card isn't looked for, so its absence says nothing.
-    Ok(cards.get(id).is_some_and(|card| card.backend.is_none() && !card.released))
+    let gpus = process::survey(config, state).await?.inventory.gpus;
+    // A released GPU isn't looked for, so its absence says nothing.
+    Ok(gpus.get(id).is_some_and(|gpu| gpu.backend.is_none() && !gpu.released))
 }

@@ -4,9 +4,9 @@ use std::os::unix::net::UnixListener;
 
 use tokio::sync::{mpsc, oneshot};
 
-use crate::agent::event::Event;
-use crate::agent::view::View;
 use crate::net::tls::Trust;
+use meris_core::agent::event::Event;
+use meris_core::agent::view::View;
 
 /// A full queue makes its senders wait, so a peer that floods is read no faster than it is answered.
 pub const CAPACITY: usize = 64;
@@ -19,7 +19,7 @@ pub enum Input {
     LocalSocket(UnixListener),
     AskView(oneshot::Sender<View>),
     AskReadiness(oneshot::Sender<Vec<String>>),
-    /// A command has written to the state folder. It is answered once no connection offers a paused card.
+    /// A command has written to the state folder. It is answered once no connection offers a paused GPU.
     AskRefresh(oneshot::Sender<()>),
     /// The folder has been read for that question, and what was found is ahead of this in the queue.
     Refreshed(oneshot::Sender<()>),

@@ -28,14 +28,14 @@ use self::threads::config::ConfigReader;
 use self::threads::disk::Disk;
 use self::threads::folder::FolderWatcher;
 use self::threads::sheets::SheetWatcher;
-use crate::agent::Agent;
-use crate::agent::event::{Event, Now};
-use crate::clock::{Clock, SuspendWatch, wall_time};
-use crate::config::Inputs;
+use crate::config_loader::Inputs;
 use crate::observe::logs;
-use crate::process::{Alarm, Backends};
-use crate::protocol::close::Fatal;
-use crate::settings::{Config, LogLevel};
+use crate::os::clock::{Clock, SuspendWatch, wall_time};
+use crate::os::process::{Alarm, Backends};
+use meris_core::agent::Agent;
+use meris_core::agent::event::{Event, Now};
+use meris_core::config::{Config, LogLevel};
+use meris_core::protocol::close::Fatal;
 
 /// Free memory is handed back often while the agent starts, and then this often.
 const TIDY_INTERVAL: Duration = Duration::from_secs(60);
@@ -52,7 +52,7 @@ pub struct Daemon {
     outside: Outside,
     folder: FolderWatcher,
     local_server: Option<JoinHandle<()>>,
-    /// `pause` commands that wait for their cards to leave the server.
+    /// `pause` commands that wait for their GPUs to leave the server.
     awaiting_pause: Vec<oneshot::Sender<()>>,
     reload: Option<(Signal, ConfigReader)>,
     systemd: Option<Systemd>,
@@ -62,7 +62,7 @@ pub struct Daemon {
 
 impl Daemon {
     pub async fn start(config: Config) -> anyhow::Result<Self> {
-        crate::host::allow_many_sockets();
+        crate::os::host::allow_many_sockets();
         let startup = Startup::run(&config).await?;
         let (inbox, inputs) = Inbox::new();
         let listen = startup.folder.note.listen;
@@ -206,7 +206,7 @@ impl Daemon {
             self.give(Event::Tick);
             logs::tick(now);
         }
-        if !self.awaiting_pause.is_empty() && !self.agent.offers_a_paused_card() {
+        if !self.awaiting_pause.is_empty() && !self.agent.offers_a_paused_gpu() {
             for reply in self.awaiting_pause.drain(..) {
                 let _ = reply.send(());
             }
@@ -216,7 +216,7 @@ impl Daemon {
         }
         if now >= self.next_tidy {
             self.outside.connections.forget_ended();
-            crate::ffi::return_free_memory();
+            crate::os::ffi::return_free_memory();
             self.next_tidy = now + TIDY_INTERVAL.min(now);
         }
     }
@@ -234,7 +234,7 @@ async fn request_reloads(reload: &mut Option<(Signal, ConfigReader)>) {
 
 fn log_start(config: &Config, listen: Option<SocketAddr>) {
     let fields = [
-        ("version", crate::VERSION.to_owned()),
+        ("version", meris_core::VERSION.to_owned()),
         ("mode", config.mode.name().to_owned()),
         ("server", config.server.to_string()),
         ("metrics", listen.map_or("off".into(), |address| address.to_string())),

@@ -9,12 +9,12 @@ use super::drivers::pairing::PairingConnection;
 use super::inbox::Inbox;
 use super::threads::disk::{Disk, Job};
 use super::threads::sheets::SheetWatcher;
-use crate::agent::command::{Command, PairingCommand};
-use crate::agent::event::Event;
 use crate::net::Connector;
 use crate::observe::logs;
-use crate::process::{self, Backends};
-use crate::protocol::close::Fatal;
+use crate::os::process::{self, Backends};
+use meris_core::agent::command::{Command, PairingCommand};
+use meris_core::agent::event::Event;
+use meris_core::protocol::close::Fatal;
 
 pub struct Outside {
     pub backends: Backends,

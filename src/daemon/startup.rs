@@ -12,13 +12,14 @@ use tokio::sync::oneshot;
 
 use super::threads::folder::Watched;
 use super::threads::sheets::WatchedFile;
-use crate::agent::Facts;
-use crate::clock::wall_time;
 use crate::net::{Connector, listener};
-use crate::settings::Config;
-use crate::state::State;
-use crate::store::{Folder, RunLock, RunningAgent, local_socket, pauses};
-use crate::{host, power};
+use crate::os::clock::wall_time;
+use crate::os::host;
+use crate::os::power;
+use crate::state_folder::{Folder, RunLock, RunningAgent, local_socket, pauses};
+use meris_core::agent::Facts;
+use meris_core::config::Config;
+use meris_core::state::State;
 
 pub struct Startup {
     pub facts: Facts,

@@ -20,8 +20,8 @@ use super::dns::{self, Resolver};
 use super::error::{NetError, causes, chain};
 use super::proxy;
 use super::tls::Trust;
-use crate::config::ConfigError;
-use crate::settings::{Config, Server};
+use crate::config_loader::ConfigError;
+use meris_core::config::{Config, Server};
 
 /// It is divided among a name's addresses, so that a dead one leaves time for the next.
 const TCP_DEADLINE: Duration = Duration::from_secs(12);
@@ -71,7 +71,9 @@ impl Connector {
 
     /// For a pairing. A session's state machine keeps that deadline itself.
     pub async fn connect_within_deadline(&self) -> Result<Stream, NetError> {
-        tokio::time::timeout(crate::protocol::CONNECT_DEADLINE, self.connect()).await.unwrap_or(Err(NetError::Timeout))
+        tokio::time::timeout(meris_core::protocol::CONNECT_DEADLINE, self.connect())
+            .await
+            .unwrap_or(Err(NetError::Timeout))
     }
 
     /// The caller sets the deadline.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use hyper::StatusCode;
 use rustls::CertificateError;
 
-use crate::text::printable;
+use meris_core::text::printable;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum NetError {

@@ -8,10 +8,10 @@ use serde_json::json;
 use tokio::time::timeout;
 
 use super::{Stream, request};
-use crate::protocol::Code;
-use crate::protocol::messages::PAIR_PATH;
-use crate::protocol::pairing_reply::Outcome;
-use crate::settings::Server;
+use meris_core::config::Server;
+use meris_core::protocol::Code;
+use meris_core::protocol::messages::PAIR_PATH;
+use meris_core::protocol::pairing_reply::Outcome;
 
 const MAX_REPLY_BYTES: usize = 64 << 10;
 const REPLY_DEADLINE: Duration = Duration::from_secs(20);

@@ -6,8 +6,8 @@
 use hyper::Uri;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 
-use crate::config::ConfigError;
-use crate::settings::Server;
+use crate::config_loader::ConfigError;
+use meris_core::config::Server;
 
 // Of each list, the first variable that has a value counts.
 const FOR_HTTPS: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"];

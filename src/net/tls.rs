@@ -12,8 +12,8 @@ use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, ConfigBuilder, ConfigSide, RootCertStore, WantsVerifier, WantsVersions};
 use tokio_rustls::TlsConnector;
 
-use crate::config::ConfigError;
-use crate::files::{open_plain_file, read_text};
+use crate::config_loader::ConfigError;
+use crate::os::files::{open_plain_file, read_text};
 
 const MAX_CA_FILE_BYTES: u64 = 4 << 20;
 

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tokio::sync::mpsc;
 
-use crate::protocol::close::Fatal;
+use meris_core::protocol::close::Fatal;
 
 /// What the operator can send to a device.
 pub enum Push {

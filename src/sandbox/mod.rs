@@ -20,9 +20,9 @@ use tokio_rustls::TlsAcceptor;
 
 pub use self::device::Push;
 pub use self::registry::{Happening, Registry};
-use crate::files::read_text;
 use crate::net::listener::{Client, accept, answer};
 use crate::net::tls::with_ring;
+use crate::os::files::read_text;
 
 const MAX_CLIENTS: usize = 4096;
 const MAX_PEM_BYTES: u64 = 1 << 20;

@@ -7,10 +7,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::device::{Device, Outbox, Outgoing, Push};
-use crate::clock::Clock;
-use crate::protocol::Code;
-use crate::protocol::close::Fatal;
-use crate::text::printable;
+use crate::os::clock::Clock;
+use meris_core::protocol::Code;
+use meris_core::protocol::close::Fatal;
+use meris_core::text::printable;
 
 const CODE_LIFE: Duration = Duration::from_secs(15 * 60);
 const CODE_ALPHABET: &[u8] = b"ABCDEFGHJKMNPQRSTUVWXYZ23456789";

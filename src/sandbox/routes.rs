@@ -11,7 +11,7 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use super::{Push, Registry, Sandbox, session};
 use crate::net::listener::reply;
 use crate::net::websocket::Socket;
-use crate::protocol::messages::{PAIR_PATH, SESSION_PATH};
+use meris_core::protocol::messages::{PAIR_PATH, SESSION_PATH};
 
 const MAX_BODY_BYTES: usize = 64 << 10;
 

@@ -10,7 +10,7 @@ use tokio_tungstenite::tungstenite::Message;
 use super::Sandbox;
 use super::device::Outgoing;
 use crate::net::websocket::{Incoming, Socket};
-use crate::protocol::close::{self, Fatal};
+use meris_core::protocol::close::{self, Fatal};
 
 const PING_INTERVAL: Duration = Duration::from_secs(20);
 const HELLO_DEADLINE: Duration = Duration::from_secs(20);

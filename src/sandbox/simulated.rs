@@ -1,9 +1,9 @@
-//! Two made-up cards, for the demo on a machine that has none. No setting names this backend.
+//! Two made-up GPUs, for the demo on a machine that has none. No setting names this backend.
 
-use telemetry_backends::{Card, GpuProbe, ProbeError, Reading};
+use telemetry_backends::{Description, GpuProbe, ProbeError, Reading};
 
-use crate::process::launch::OWN_BINARY;
-use crate::settings::Plugin;
+use crate::os::process::launch::OWN_BINARY;
+use meris_core::config::Plugin;
 
 pub const COMMAND: &str = "__simulated";
 
@@ -11,25 +11,25 @@ pub fn plugin() -> Plugin {
     Plugin { name: "simulated".into(), command: vec![OWN_BINARY.into(), COMMAND.into()], env: Default::default() }
 }
 
-/// The first card idles. The second one's owner starts a heavy job after a few seconds, and again each minute.
+/// The first GPU idles. The second one's owner starts a heavy job after a few seconds, and again each minute.
 #[derive(Default)]
-pub struct SimulatedCards {
+pub struct SimulatedGpus {
     seconds: u32,
 }
 
-impl GpuProbe for SimulatedCards {
+impl GpuProbe for SimulatedGpus {
     fn list(&mut self) -> Result<Vec<String>, ProbeError> {
         Ok(vec!["0".into(), "1".into()])
     }
 
-    fn describe(&mut self, key: &str) -> Result<Card, ProbeError> {
-        let mut card = Card::new("Simulated GPU", "simulated");
-        card.memory_total_bytes = Some(if key == "0" { 24 << 30 } else { 16 << 30 });
-        Ok(card)
+    fn describe(&mut self, key: &str) -> Result<Description, ProbeError> {
+        let mut gpu = Description::new("Simulated GPU", "simulated");
+        gpu.memory_total_bytes = Some(if key == "0" { 24 << 30 } else { 16 << 30 });
+        Ok(gpu)
     }
 
     fn read(&mut self, key: &str) -> Result<Reading, ProbeError> {
-        // The agent reads each card once a second.
+        // The agent reads each GPU once a second.
         if key == "1" {
             self.seconds += 1;
         }

@@ -4,8 +4,8 @@ use std::io;
 use std::path::Path;
 
 use super::rows::{self, HEADER_WITHIN, LineNumbers, Row};
-use crate::files::read_text_file;
-use crate::protocol::Code;
+use crate::os::files::read_text_file;
+use meris_core::protocol::Code;
 
 const CODE_HEADINGS: &[&str] = &["code", "codes", "paircode", "pairingcode", "pairingcodes", "meriscode"];
 
@@ -141,7 +141,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::{damaged, seeded};
+    use meris_core::testing::{damaged, seeded};
 
     fn codes(list: &[&str]) -> Vec<Code> {
         list.iter().map(|code| code.parse().unwrap()).collect()

@@ -8,7 +8,7 @@ use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 use rustix::fs::OFlags;
 
 use super::records::records;
-use crate::files::{open_plain_file, read_text};
+use crate::os::files::{open_plain_file, read_text};
 
 pub const MAX_FILE_BYTES: u64 = 32 << 20;
 const MAX_ROWS: usize = 250_000;

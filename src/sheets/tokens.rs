@@ -5,8 +5,8 @@ use std::io;
 use std::path::Path;
 
 use super::rows::{self, HEADER_WITHIN, LineNumbers, Row};
-use crate::protocol::{Code, Token};
-use crate::settings::Server;
+use meris_core::config::Server;
+use meris_core::protocol::{Code, Token};
 
 /// How the service's tokens start.
 pub const TOKEN_PREFIX: &str = "mw_";
@@ -32,7 +32,7 @@ impl HostTokens {
 
     pub fn parse(text: &str, server: &Server, host: &str) -> io::Result<Self> {
         let host = host.to_lowercase();
-        let card_prefix = format!("{host}-");
+        let gpu_prefix = format!("{host}-");
         let mut by_name = BTreeMap::new();
         let mut not_understood = LineNumbers::default();
         let mut for_other_servers = LineNumbers::default();
@@ -42,7 +42,7 @@ impl HostTokens {
                 continue;
             };
             let name = entry.name.to_lowercase();
-            if name != host && !name.starts_with(&card_prefix) {
+            if name != host && !name.starts_with(&gpu_prefix) {
                 continue;
             }
             if !entry.is_for(server) {
@@ -67,8 +67,8 @@ impl HostTokens {
     }
 }
 
-/// The name of a host's card, by its position among the cards that the host lends.
-pub fn card_name(host: &str, position: usize) -> String {
+/// The name of a host's GPU, by its position among the GPUs that the host lends.
+pub fn gpu_name(host: &str, position: usize) -> String {
     format!("{host}-gpu{position}")
 }
 

@@ -11,7 +11,7 @@ use rustix::io::Errno;
 
 use super::rows::MAX_FILE_BYTES;
 use super::tokens_text::TokensText;
-use crate::files::{decode, open_plain_file, read_limited};
+use crate::os::files::{decode, open_plain_file, read_limited};
 
 const MODE: u32 = 0o600;
 /// More than the lines of all the pairings in flight.

@@ -6,8 +6,8 @@ use std::io;
 use super::records::records;
 use super::rows::{self, SEPARATORS};
 use super::tokens::{Columns, Entry, TOKEN_PREFIX, entries};
-use crate::protocol::Token;
-use crate::settings::Server;
+use meris_core::config::Server;
+use meris_core::protocol::Token;
 
 const HEADER: &str = "name,token,server\n";
 
@@ -120,7 +120,7 @@ mod tests {
 
     use super::*;
     use crate::sheets::tokens::HostTokens;
-    use crate::testing::seeded;
+    use meris_core::testing::seeded;
 
     fn server() -> Server {
         Server::try_from("https://meris.test".to_owned()).unwrap()

@@ -1,4 +1,4 @@
-//! Readings taken on another thread, so that a slow or hung query never costs a card its load reading.
+//! Readings taken on another thread, so that a slow or hung query never costs a GPU its load reading.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender, TryRecvError};
 use std::sync::{Mutex, PoisonError};
@@ -115,7 +115,7 @@ type Job = Box<dyn FnOnce() + Send>;
 /// A thread that runs jobs until this is dropped.
 struct Worker(SyncSender<Job>);
 
-/// While no job is slow, this one thread serves every card.
+/// While no job is slow, this one thread serves every GPU.
 static IDLE_WORKER: Mutex<Option<Worker>> = Mutex::new(None);
 
 impl Worker {

@@ -8,13 +8,13 @@ use crate::{ProbeError, Reading, Throttle};
 
 pub const VENDOR: &str = "nvidia";
 pub const UNNAMED: &str = "NVIDIA GPU";
-pub const UNSUPPORTED: &str = "the card doesn't support this query";
+pub const UNSUPPORTED: &str = "the GPU doesn't support this query";
 pub const DENIED: &str = "the driver denies this query, as it does in an unprivileged container while MIG is on; \
     run the agent on the host or in a privileged container, or turn MIG off";
 pub const TOO_OLD: &str = "the driver is too old for this query; upgrade it";
-pub const MIG_HIDES_LOAD: &str = "MIG is on, and the driver gives no load for a partitioned card";
-pub const SHARED_MEMORY: &str = "the card shares system memory, and the driver doesn't count its use";
-pub const LOST_REMEDY: &str = "look for an XID in the kernel's log, then reset the card or reboot";
+pub const MIG_HIDES_LOAD: &str = "MIG is on, and the driver gives no load for a partitioned GPU";
+pub const SHARED_MEMORY: &str = "the GPU shares system memory, and the driver doesn't count its use";
+pub const LOST_REMEDY: &str = "look for an XID in the kernel's log, then reset the GPU or reboot";
 pub const MISMATCH_REMEDY: &str = "reload the nvidia kernel modules or reboot, to finish the driver's upgrade";
 pub const ACCESS_REMEDY: &str =
     "give the agent's user, container or sandbox access to /dev/nvidiactl and the /dev/nvidiaN devices";
@@ -28,8 +28,8 @@ pub fn not_loaded() -> ProbeError {
     ))
 }
 
-/// The reading of a card whose load query fails with "reset required".
-/// The agent learns of a fault only from a reading, so an error in its place would leave the card offered.
+/// The reading of a GPU whose load query fails with "reset required".
+/// The agent learns of a fault only from a reading, so an error in its place would leave the GPU offered.
 pub fn reset_required_reading() -> Reading {
     let mut reading = Reading::unknown("the GPU must be reset before it answers");
     reading.needs_reset = Some("the driver refuses its queries until then".to_owned());
@@ -48,16 +48,16 @@ pub fn throttles(mask: u64) -> Vec<Throttle> {
     THROTTLE_BITS.iter().filter(|(bits, _)| mask & bits != 0).map(|(_, throttle)| *throttle).collect()
 }
 
-/// Whether a card of this name is part of a system on a chip, and has no memory of its own.
+/// Whether a GPU of this name is part of a system on a chip, and has no memory of its own.
 ///
-/// A memory query that has no answer doesn't prove it: virtual and faulty cards give none either.
+/// A memory query that has no answer doesn't prove it: virtual and faulty GPUs give none either.
 pub fn shares_system_memory(name: &str) -> bool {
     const CHIPS: &[&str] = &["GB10", "Thor", "Orin", "Xavier", "Tegra", "nvgpu"];
     let mut words = name.split(|character: char| !character.is_ascii_alphanumeric());
     words.any(|word| CHIPS.iter().any(|chip| chip.eq_ignore_ascii_case(word)))
 }
 
-/// What the driver says about a card's need for a reset. Each is `None` where it doesn't say.
+/// What the driver says about a GPU's need for a reset. Each is `None` where it doesn't say.
 pub struct ResetSigns<'a> {
     /// In nvidia-smi's words, such as `None` or `Drain and Reset`.
     pub recovery_action: Option<&'a str>,
@@ -84,11 +84,11 @@ impl ResetSigns<'_> {
     }
 }
 
-/// Changes when a card comes or goes or the driver is reloaded, none of which a running NVML notices.
+/// Changes when a GPU comes or goes or the driver is reloaded, none of which a running NVML notices.
 #[derive(PartialEq, Eq)]
 pub struct DriverState {
     version: Option<String>,
-    /// The driver's links to its cards. One that is made again has a new inode.
+    /// The driver's links to its GPUs. One that is made again has a new inode.
     bound: Vec<(PathBuf, Option<u64>)>,
 }
 

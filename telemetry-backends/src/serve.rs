@@ -1,4 +1,4 @@
-//! The back end's side of the lines.
+//! The backend's side of the lines.
 
 use std::io::{self, BufRead, Write};
 use std::sync::mpsc;
@@ -17,7 +17,7 @@ pub fn serve(probe: &mut dyn GpuProbe, input: impl BufRead, output: impl Write) 
         } else if request.at_once {
             answer_at_once(probe, request, &mut writer)?;
         } else {
-            answer_in_turn(probe, request.op, request.cards, &mut writer)?;
+            answer_in_turn(probe, request.op, request.gpus, &mut writer)?;
         }
     }
     Ok(())
@@ -39,11 +39,11 @@ fn answer_in_turn(
     Ok(())
 }
 
-/// Gives each card a thread. Those that get none are done in turn afterwards.
+/// Gives each GPU a thread. Those that get none are done in turn afterwards.
 fn answer_at_once(probe: &mut dyn GpuProbe, request: Request, writer: &mut AnswerWriter<impl Write>) -> io::Result<()> {
     let (sender, answers) = mpsc::channel();
     let mut without_thread = Vec::new();
-    for key in request.cards {
+    for key in request.gpus {
         let Some(task) = probe.task(request.op, &key) else {
             without_thread.push(key);
             continue;
@@ -69,10 +69,10 @@ struct AnswerWriter<W> {
 }
 
 impl<W: Write> AnswerWriter<W> {
-    /// Each line leaves before the next card is touched, so the first missing one names the card that hung or crashed.
-    fn send(&mut self, card: Option<String>, answer: Result<Answer, ProbeError>) -> io::Result<()> {
+    /// Each line leaves before the next GPU is touched, so the first missing one names the GPU that hung or crashed.
+    fn send(&mut self, gpu: Option<String>, answer: Result<Answer, ProbeError>) -> io::Result<()> {
         self.line.clear();
-        answer.unwrap_or_else(Answer::Error).encode(card, &mut self.line)?;
+        answer.unwrap_or_else(Answer::Error).encode(gpu, &mut self.line)?;
         self.output.write_all(&self.line)?;
         self.output.flush()
     }

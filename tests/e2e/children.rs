@@ -15,13 +15,13 @@ fn children(agent: &Agent) -> usize {
 }
 
 #[test]
-fn sixteen_cards_that_take_two_seconds_each_are_read_by_a_child_or_two() {
+fn sixteen_gpus_that_take_two_seconds_each_are_read_by_a_child_or_two() {
     let mut rig = Rig::per_card(NO_SERVER, &["slow=util:2000"; 16]);
     // At the default, one second's delay on a busy test machine would pass for a hang.
     rig.set("telemetry.timeout", "10s");
     let agent = rig.start();
     for percent in [7, 8, 9] {
-        rig.cards(&[format!("card slow=util:2000 util={percent}").as_str(); 16]);
+        rig.gpus(&[format!("card slow=util:2000 util={percent}").as_str(); 16]);
         agent.wait_for_status("fresh readings of all", |status| {
             let readings = column(&status["gpus"], "reading");
             readings.len() == 16 && readings.iter().all(|reading| reading["compute_percent"] == f64::from(percent))
@@ -57,9 +57,9 @@ fn a_plugin_that_cannot_be_started_is_named_with_the_reason() {
 }
 
 #[test]
-fn a_card_that_nvml_cannot_open_keeps_its_reason() {
+fn a_gpu_that_nvml_cannot_open_keeps_its_reason() {
     let rig = Rig::per_card(NO_SERVER, &["", "fault=lost"]);
     rig.run(&["gpus"]).exits(0).says(&["doesn't answer"]);
-    rig.cards(&["card fault=lost"]);
+    rig.gpus(&["card fault=lost"]);
     rig.start().wait_for_status("the reason", |status| status["reasons"].to_string().contains("doesn't answer"));
 }

@@ -15,7 +15,7 @@ const COMMANDS: [&str; 17] = [
 #[test]
 fn the_piped_demo_shows_the_whole_story_in_plain_lines_and_leaves_nothing_behind() {
     let rig = Rig::new(NO_SERVER);
-    rig.cards(&["init 9"]);
+    rig.gpus(&["init 9"]);
     std::fs::create_dir(rig.path("tmp")).unwrap();
     let mut demo = Process::start(rig.command(&["demo"]).env("TMPDIR", rig.path("tmp")));
     wait_until("the reconnect", || demo.stdout().contains("reconnected"));

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::support::agent::column;
 use crate::support::namespace::{execute, isolated};
 use crate::support::process::Process;
-use crate::support::rig::{Rig, card_id};
+use crate::support::rig::{Rig, gpu_id};
 use crate::support::sandbox::Sandbox;
 use crate::support::scripted::{CODE, Server};
 use crate::support::{assert_says, for_each_at_once, shared_library, wait_until};
@@ -38,7 +38,7 @@ enum Pairer {
     Run,
 }
 
-/// A rig whose first card has a token to lose, and whose second is about to be paired.
+/// A rig whose first GPU has a token to lose, and whose second is about to be paired.
 struct Scene {
     sandbox: Sandbox,
     rig: Rig,
@@ -52,7 +52,7 @@ impl Scene {
         let sandbox = Sandbox::start();
         let rig = Rig::per_card(&sandbox.url, &[""]);
         rig.pair(&sandbox);
-        rig.cards(&["card", "card"]);
+        rig.gpus(&["card", "card"]);
         let (stored, code) = (rig.devices().remove(0), sandbox.code());
         if pairer == Pairer::Run {
             rig.sheet(&code);
@@ -63,8 +63,8 @@ impl Scene {
     fn command(&self) -> Command {
         let arguments: &[&str] = if self.pairer == Pairer::Run { &["run"] } else { &["pair", &self.code] };
         let mut command = self.rig.command(arguments);
-        // The first card's session would mix its steps among the pairing's, in no fixed order.
-        command.env("MERIS_GPUS__EXCLUDE", card_id(1));
+        // The first GPU's session would mix its steps among the pairing's, in no fixed order.
+        command.env("MERIS_GPUS__EXCLUDE", gpu_id(1));
         command
     }
 
@@ -288,7 +288,7 @@ fn a_lost_reply_is_reported_when_its_session_is_unpaired() {
 }
 
 #[test]
-fn pause_takes_the_card_back_before_it_waits_for_the_disk() {
+fn pause_takes_the_gpu_back_before_it_waits_for_the_disk() {
     let sandbox = Sandbox::start();
     let rig = Rig::paired(&sandbox);
     let agent = rig.start_until(&["connected"]);

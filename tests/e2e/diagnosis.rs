@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::support::agent::{Agent, column};
 use crate::support::certificate::{ALWAYS, Certificate};
-use crate::support::rig::{NO_SERVER, NVML, Rig, card_id};
+use crate::support::rig::{NO_SERVER, NVML, Rig, gpu_id};
 use crate::support::sandbox::Sandbox;
 use crate::support::scripted::{CODE, Server};
 use crate::support::{assert_says, wait_until};
@@ -82,7 +82,7 @@ fn no_agent() {
 fn no_driver() {
     let sandbox = Sandbox::start();
     let rig = Rig::paired(&sandbox);
-    rig.cards(&["init 9"]);
+    rig.gpus(&["init 9"]);
     assert_diagnosed(&rig, "gpus", &["driver is not loaded", "modprobe nvidia"]);
     std::fs::remove_file(rig.path(NVML)).unwrap();
     assert_diagnosed(&rig, "gpus", &["cannot load NVML", "install the driver"]);
@@ -92,10 +92,10 @@ fn no_driver() {
 fn devices_hidden_from_the_agent_but_not_from_the_shell() {
     let sandbox = Sandbox::start();
     let (rig, confined) = (Rig::paired(&sandbox), Rig::new(NO_SERVER));
-    confined.cards(&["init 4"]);
+    confined.gpus(&["init 4"]);
     let agent = Agent::start(&rig, rig.command(&["run"]).env("MERIS_TELEMETRY__NVML_LIBRARY", confined.path(NVML)));
     assert_status_explains(&rig, &agent, &["no permission", "/dev/nvidiactl"]);
-    assert_doctor_finds(&rig, "agent", &["sees cards that the agent doesn't", "DeviceAllow="]);
+    assert_doctor_finds(&rig, "agent", &["sees GPUs that the agent doesn't", "DeviceAllow="]);
 }
 
 #[test]
@@ -149,7 +149,7 @@ fn a_removed_device() {
 }
 
 #[test]
-fn released_cards() {
+fn released_gpus() {
     let sandbox = Sandbox::start();
     let rig = Rig::paired(&sandbox);
     rig.run(&["release"]).exits(0);
@@ -160,23 +160,23 @@ fn released_cards() {
 }
 
 #[test]
-fn three_of_four_cards_down_is_a_failure_with_one_cause() {
+fn three_of_four_gpus_down_is_a_failure_with_one_cause() {
     let sandbox = Sandbox::start();
     let rig = Rig::paired(&sandbox);
-    rig.cards(&["card"; 4]);
+    rig.gpus(&["card"; 4]);
     let agent = rig.start_until(&["connected"]);
-    wait_until("the cards to be stored", || rig.state()["cards"].as_array().unwrap().len() == 4);
+    wait_until("the GPUs to be stored", || rig.state()["cards"].as_array().unwrap().len() == 4);
     agent.stop();
 
-    rig.cards(&["card"]);
-    let doctor = rig.run(&["doctor"]).exits(1).says(&[&card_id(2), &card_id(4)]).stdout();
+    rig.gpus(&["card"]);
+    let doctor = rig.run(&["doctor"]).exits(1).says(&[&gpu_id(2), &gpu_id(4)]).stdout();
     assert_eq!(doctor.matches("failed").count(), 1, "{doctor}");
 }
 
 #[test]
-fn a_card_whose_load_query_fails_is_named_beside_healthy_ones() {
+fn a_gpu_whose_load_query_fails_is_named_beside_healthy_ones() {
     let sandbox = Sandbox::start();
     let rig = Rig::paired(&sandbox);
-    rig.cards(&["card", "card util=unknown"]);
-    assert_doctor_finds(&rig, "gpus", &[&card_id(2), "its load can't be read", "the query failed"]);
+    rig.gpus(&["card", "card util=unknown"]);
+    assert_doctor_finds(&rig, "gpus", &[&gpu_id(2), "its load can't be read", "the query failed"]);
 }

@@ -6,7 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use serde_json::json;
 
 use crate::support::process::{Process, run_with_input};
-use crate::support::rig::{NO_SERVER, Rig, card_id};
+use crate::support::rig::{NO_SERVER, Rig, gpu_id};
 use crate::support::{for_each_at_once, replace_file};
 
 fn print(rig: &Rig) -> Process {
@@ -18,11 +18,11 @@ fn sheet(lines: &[&str]) -> String {
     format!("name,token,server\n{lines}")
 }
 
-/// Three cards, paired from the last to the first under names that say nothing of their order.
-fn three_paired_cards() -> Rig {
+/// Three GPUs, paired from the last to the first under names that say nothing of their order.
+fn three_paired_gpus() -> Rig {
     let rig = Rig::per_card(NO_SERVER, &["", "", ""]);
     for bus in [3, 2, 1] {
-        let arguments = ["pair", "--token-file", "-", "--gpu", &card_id(bus), "--name", &format!("card {bus}")];
+        let arguments = ["pair", "--token-file", "-", "--gpu", &gpu_id(bus), "--name", &format!("card {bus}")];
         run_with_input(&mut rig.command(&arguments), &format!("mw_{bus}")).exits(0);
     }
     rig
@@ -46,37 +46,37 @@ fn a_hosts_line_is_replaced_and_the_rest_are_kept() {
 }
 
 #[test]
-fn cards_are_named_by_their_position_among_those_that_would_be_lent() {
-    let mut rig = three_paired_cards();
+fn gpus_are_named_by_their_position_among_those_that_would_be_lent() {
+    let mut rig = three_paired_gpus();
     assert_eq!(print(&rig).exits(0).stdout(), sheet(&["rig-gpu0,mw_1", "rig-gpu1,mw_2", "rig-gpu2,mw_3"]));
 
-    rig.set("gpus.exclude", [card_id(2)]);
+    rig.set("gpus.exclude", [gpu_id(2)]);
 
     let mut export = print(&rig);
     assert_eq!(export.exits(0).says(&["card 2 is not exported"]).stdout(), sheet(&["rig-gpu0,mw_1", "rig-gpu1,mw_3"]));
 }
 
 #[test]
-fn a_card_that_is_down_keeps_its_line_until_it_is_unpaired() {
-    let rig = three_paired_cards();
+fn a_gpu_that_is_down_keeps_its_line_until_it_is_unpaired() {
+    let rig = three_paired_gpus();
     let file = rig.path("tokens.csv");
     let export = || rig.run(&["export", "--output", file.to_str().unwrap()]);
     export().exits(0);
     let before = fs::read_to_string(&file).unwrap();
 
-    rig.cards(&["card fault=lost", "card", "card"]);
+    rig.gpus(&["card fault=lost", "card", "card"]);
 
     export().exits(1).says(&["line 2 would lose the token", "unpair --gpu"]);
     assert_eq!(fs::read_to_string(&file).unwrap(), before);
-    rig.run(&["unpair", "--gpu", &card_id(1)]).exits(0);
+    rig.run(&["unpair", "--gpu", &gpu_id(1)]).exits(0);
     export().exits(0);
 }
 
 #[test]
 fn a_drained_host_exports_the_same_names() {
-    let rig = three_paired_cards();
+    let rig = three_paired_gpus();
     let before = print(&rig).exits(0).stdout();
-    for release in [&["release", "--gpu", &card_id(1)][..], &["release"]] {
+    for release in [&["release", "--gpu", &gpu_id(1)][..], &["release"]] {
         rig.run(release).exits(0);
         assert_eq!(print(&rig).exits(0).stdout(), before);
     }

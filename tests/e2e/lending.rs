@@ -9,12 +9,12 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::support::agent::{Agent, column};
-use crate::support::rig::{NO_SERVER, Rig, card_id};
+use crate::support::rig::{NO_SERVER, Rig, gpu_id};
 use crate::support::sandbox::Sandbox;
 use crate::support::scripted::Server;
 use crate::support::{assert_says, wait_until};
 
-fn two_cards(sandbox: &Sandbox) -> (Rig, Agent) {
+fn two_gpus(sandbox: &Sandbox) -> (Rig, Agent) {
     let rig = Rig::per_card(&sandbox.url, &["", ""]);
     rig.offer_codes(sandbox, 2);
     let agent = rig.start_until(&["connected"; 2]);
@@ -22,11 +22,11 @@ fn two_cards(sandbox: &Sandbox) -> (Rig, Agent) {
 }
 
 #[test]
-fn pause_returns_once_the_card_has_left_and_unpause_names_what_remains() {
+fn pause_returns_once_the_gpu_has_left_and_unpause_names_what_remains() {
     let sandbox = Sandbox::start();
-    let (rig, agent) = two_cards(&sandbox);
+    let (rig, agent) = two_gpus(&sandbox);
     rig.run(&["pause", "--gpu", "1", "--reason", "a\x1b[2J render"]).exits(0);
-    assert_eq!(column(&agent.status()["sessions"], "offered_gpus"), [json!([card_id(1)]), json!([])]);
+    assert_eq!(column(&agent.status()["sessions"], "offered_gpus"), [json!([gpu_id(1)]), json!([])]);
     assert_eq!(agent.status()["gpus"][1]["withheld"][0]["detail"], "a [2J render");
 
     rig.run(&["pause", "--id", "../job 7"]).exits(0);
@@ -35,7 +35,7 @@ fn pause_returns_once_the_card_has_left_and_unpause_names_what_remains() {
     rig.run(&["unpause", "--id", "../job 7", "--gpu", "0000:02:00.0"]).exits(0);
     agent.wait_for_states(&["withheld", "connected"]);
     assert_eq!(rig.run(&["unpause", "--json"]).exits(0).json()["changed"], false);
-    rig.run(&["pause", "--gpu", "7"]).exits(2).says(&["no card is"]);
+    rig.run(&["pause", "--gpu", "7"]).exits(2).says(&["no GPU is"]);
 }
 
 #[test]
@@ -69,7 +69,7 @@ fn a_pause_binds_the_next_agent_and_one_that_is_stuck() {
 #[test]
 fn a_commands_pause_lasts_exactly_as_long_as_the_command() {
     let sandbox = Sandbox::start();
-    let (rig, agent) = two_cards(&sandbox);
+    let (rig, agent) = two_gpus(&sandbox);
     // It closes whatever it has inherited, and leaves a child behind.
     let script = "for fd in 3 4 5 6 7 8 9; do eval \"exec $fd>&-\"; done; sleep 20 & echo $$; wait";
     let mut job = rig.spawn(&["pause", "--gpu", "0", "--", "sh", "-c", script]);
@@ -85,7 +85,7 @@ fn a_commands_pause_lasts_exactly_as_long_as_the_command() {
 }
 
 #[test]
-fn a_command_starts_with_every_card_paused_where_a_hung_driver_cannot_say_which_is_meant() {
+fn a_command_starts_with_every_gpu_paused_where_a_hung_driver_cannot_say_which_is_meant() {
     let rig = Rig::per_card(NO_SERVER, &["fault=hang", ""]);
     let mut job = rig.run(&["pause", "--gpu", "0", "--json", "--", "true"]);
     job.exits(0).says(&["so all are paused"]);
@@ -95,7 +95,7 @@ fn a_command_starts_with_every_card_paused_where_a_hung_driver_cannot_say_which_
 #[test]
 fn a_damaged_pause_withholds_until_it_is_cleared() {
     let sandbox = Sandbox::start();
-    let (rig, agent) = two_cards(&sandbox);
+    let (rig, agent) = two_gpus(&sandbox);
     fs::write(rig.path("state/pauses/1.json"), "{").unwrap();
     agent.wait_for_states(&["withheld"; 2]);
     agent.wait_for_warning("unpause --all");
@@ -118,17 +118,17 @@ fn with_no_port_and_a_broken_file_the_owner_can_still_pause() {
 }
 
 #[test]
-fn a_card_that_refuses_its_load_until_a_reset_is_withheld_until_it_answers_again() {
+fn a_gpu_that_refuses_its_load_until_a_reset_is_withheld_until_it_answers_again() {
     let sandbox = Sandbox::start();
     let mut rig = Rig::paired(&sandbox);
     let agent = rig.set("lend.return_after", "0s").start_until(&["connected"]);
 
     // 16 is NVML_ERROR_RESET_REQUIRED.
-    rig.cards(&["card util=-16 total=-16"]);
+    rig.gpus(&["card util=-16 total=-16"]);
     let status = agent.wait_for_states(&["withheld"]);
     assert_says(&status["gpus"][0]["withheld"], &["fault", "needs a reset"]);
 
-    rig.cards(&["card"]);
+    rig.gpus(&["card"]);
     agent.wait_for_states(&["connected"]);
 }
 
@@ -160,7 +160,7 @@ fn nothing_is_offered_before_the_kubelet_has_answered() {
     rig.set("kubernetes.socket", &socket).offer_codes(&sandbox, 2);
     let agent = rig.start_until(&["withheld"; 2]);
 
-    let line = json!({"v": 1, "devices": [{"resource": "nvidia.com/gpu", "id": card_id(1), "pod": "lab/train"}]});
+    let line = json!({"v": 1, "devices": [{"resource": "nvidia.com/gpu", "id": gpu_id(1), "pod": "lab/train"}]});
     writeln!(UnixStream::connect(socket).unwrap(), "{line}").unwrap();
     let status = agent.wait_for_states(&["withheld", "connected"]);
     assert_says(&status["gpus"][0]["withheld"], &["kubernetes", "lab/train"]);
@@ -170,10 +170,10 @@ fn nothing_is_offered_before_the_kubelet_has_answered() {
 #[test]
 fn sighup_applies_a_good_file_and_refuses_a_bad_one_with_the_sessions_kept() {
     let sandbox = Sandbox::start();
-    let (mut rig, mut agent) = two_cards(&sandbox);
+    let (mut rig, mut agent) = two_gpus(&sandbox);
     rig.set("busy.memory_used", "100MiB").set("name", "renamed");
     agent.process.signal(Signal::HUP);
-    agent.wait_for_status("busy cards", |status| column(&status["gpus"], "busy") == [true; 2]);
+    agent.wait_for_status("busy GPUs", |status| column(&status["gpus"], "busy") == [true; 2]);
     agent.wait_for_warning("name needs a restart");
 
     rig.set("busy.memory_used", "lots");

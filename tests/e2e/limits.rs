@@ -8,7 +8,7 @@ use serde_json::json;
 use tokio_tungstenite::tungstenite::Message;
 
 use crate::support::agent::Agent;
-use crate::support::rig::{NO_SERVER, Rig, card_id};
+use crate::support::rig::{NO_SERVER, Rig, gpu_id};
 use crate::support::scripted::{CODE, Server, Session};
 use crate::support::{process, shared_library, wait_until};
 
@@ -41,11 +41,11 @@ fn job_of_16_mib() -> String {
     job(16 * MIB - job(0).len())
 }
 
-/// An agent with `count` cards, each in a session of its own.
+/// An agent with `count` GPUs, each in a session of its own.
 fn sessions(server: &Server, count: u8) -> (Rig, Agent, Vec<Session>) {
     let rig = Rig::per_card(&server.url, &vec![""; count.into()]);
     for bus in 1..=count {
-        let mut import = rig.command(&["pair", "--token-file", "-", "--gpu", &card_id(bus)]);
+        let mut import = rig.command(&["pair", "--token-file", "-", "--gpu", &gpu_id(bus)]);
         process::run_with_input(&mut import, &format!("mw_card{bus}")).exits(0);
     }
     let agent = rig.start();

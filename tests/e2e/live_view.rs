@@ -117,7 +117,7 @@ fn status_fits_its_terminal_and_has_color_unless_told_not_to() {
 #[test]
 fn the_demo_shows_the_live_view_with_its_events() {
     let rig = Rig::new(NO_SERVER);
-    rig.cards(&["init 9"]);
+    rig.gpus(&["init 9"]);
     let mut demo = Terminal::run(&rig.command(&["demo"]));
     for text in ["SIMULATED", "memory", "events", "paired"] {
         demo.wait_for_text(text);
@@ -136,7 +136,7 @@ fn the_demo_pauses_a_gpu_and_brings_it_back_whatever_the_users_rules() {
     replace_file(&tokens, "name,token\ndemo-gpu0,mw_theusers\n");
     rig.set("lend.max_temperature", 30).set("lend.check", [Path::new("touch"), &marker]);
     rig.set("kubernetes.socket", &socket).set("pairing.tokens_file", &tokens).set("metrics.listen", "off");
-    rig.cards(&["init 9"]);
+    rig.gpus(&["init 9"]);
 
     let mut demo = rig.spawn(&["demo"]);
     wait_until("the return", || demo.stdout().contains("is back"));

@@ -1,9 +1,8 @@
-//! The real binary, on real sockets and files, with simulated cards. Every server is the test's own.
+//! The real binary, on real sockets and files, with simulated GPUs. Every server is the test's own.
 //!
 //! The ignored tests run as root, with Debian's `nginx-light`, `tinyproxy-bin`, `prometheus`, `iproute2` and
 //! `groff-base`: `cargo test --test e2e -- --ignored`.
 
-mod cards;
 mod children;
 mod commands;
 mod crashes;
@@ -11,6 +10,7 @@ mod diagnosis;
 mod enroll;
 mod export;
 mod fleet;
+mod gpus;
 mod http;
 mod lending;
 mod limits;

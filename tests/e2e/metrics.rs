@@ -23,16 +23,16 @@ const UNSTEADY: [&str; 5] = [
 fn full_scrape() -> String {
     let sandbox = Sandbox::start();
     let mut rig = Rig::new(&sandbox.url);
-    let card = "card util=90 throttle=0x24 corrected=7 uncorrected=1 extras=1";
+    let gpu = "card util=90 throttle=0x24 corrected=7 uncorrected=1 extras=1";
     rig.set("lend.when_faulty", true);
-    rig.set("name", r#"rig "α" \n {x="1"} #"#).cards(&[card]);
+    rig.set("name", r#"rig "α" \n {x="1"} #"#).gpus(&[gpu]);
     rig.plugin("ex\"tra", json!({"name": "Simulated \"}\\\nmeris_forged 1\u{1b}[2J", "uuid": "GPU-\\\"é"}), "");
     rig.pair(&sandbox);
     let agent = rig.start_until(&["connected"]);
     let worker = sandbox.devices()[0]["worker_id"].as_str().unwrap().to_owned();
     sandbox.push(&worker, "config", r#"{"allocation": 25, "paused": true}"#);
     sandbox.push(&worker, "job", "");
-    rig.cards(&[&format!("{card} xids=79,48,79")]);
+    rig.gpus(&[&format!("{gpu} xids=79,48,79")]);
     agent.wait_for_metric("meris_jobs_declined_total", &[], 1.0);
     agent.wait_for_metric("meris_gpu_xid_errors_total", &["79"], 2.0);
     agent.get("/metrics").1
@@ -63,7 +63,7 @@ fn promtool_finds_nothing_wrong_with_a_live_scrape() {
 #[test]
 fn an_unknown_or_impossible_reading_has_no_series_and_unknown_load_is_busy() {
     let rig = Rig::new(NO_SERVER);
-    rig.cards(&["card mig=1 temp=511 power=denied"]);
+    rig.gpus(&["card mig=1 temp=511 power=denied"]);
     let agent = rig.start_until(&["unpaired"]);
     for name in ["utilization_ratio", "temperature_celsius", "power_watts", "ecc_errors_total"] {
         assert_eq!(agent.metric(&format!("meris_gpu_{name}"), &[]), None, "{name}");

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::support::agent::column;
 use crate::support::process::{run, run_with_input};
-use crate::support::rig::{NO_SERVER, Rig, card_id};
+use crate::support::rig::{NO_SERVER, Rig, gpu_id};
 use crate::support::sandbox::Sandbox;
 use crate::support::scripted::{CODE, Server};
 use crate::support::{assert_says, for_each_at_once};
@@ -36,7 +36,7 @@ fn a_refused_code_shows_the_servers_reason_and_costs_no_token() {
 }
 
 #[test]
-fn an_imported_token_opens_a_session_and_is_refused_for_a_second_card() {
+fn an_imported_token_opens_a_session_and_is_refused_for_a_second_gpu() {
     let sandbox = Sandbox::start();
     let (rig, token) = (Rig::per_card(&sandbox.url, &["", ""]), sandbox.redeem(&sandbox.code()).unwrap());
     let file = rig.path("token.txt");
@@ -44,11 +44,11 @@ fn an_imported_token_opens_a_session_and_is_refused_for_a_second_card() {
     let import = |gpu| rig.run(&["pair", "--token-file", file.to_str().unwrap(), "--gpu", gpu]);
     assert!(!import("0000:02:00.0").exits(0).stdout().contains(&token));
     import("0").exits(2).says(&["already has this token"]);
-    assert_eq!(rig.start_until(&["unpaired", "connected"]).status()["sessions"][1]["gpus"], json!([card_id(2)]));
+    assert_eq!(rig.start_until(&["unpaired", "connected"]).status()["sessions"][1]["gpus"], json!([gpu_id(2)]));
 }
 
 #[test]
-fn pairs_at_once_beside_a_running_agent_each_take_another_card() {
+fn pairs_at_once_beside_a_running_agent_each_take_another_gpu() {
     let sandbox = Sandbox::start();
     let rig = Rig::per_card(&sandbox.url, &[""; 4]);
     let agent = rig.start_until(&["unpaired"; 4]);

@@ -34,7 +34,7 @@ fn gpus_says_what_was_wrong_with_a_plugins_answer() {
 }
 
 #[test]
-fn a_plugin_that_goes_wrong_harms_only_its_own_card_and_recovers() {
+fn a_plugin_that_goes_wrong_harms_only_its_own_gpu_and_recovers() {
     for_each_at_once(FAULTS, |(fault, phrases)| {
         let sandbox = Sandbox::start();
         let mut rig = Rig::per_card(&sandbox.url, &[""]);

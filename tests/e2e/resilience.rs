@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use serde_json::json;
 
 use crate::support::agent::column;
-use crate::support::rig::{Rig, card_id};
+use crate::support::rig::{Rig, gpu_id};
 use crate::support::sandbox::Sandbox;
 use crate::support::{assert_says, for_each_at_once, wait_for, wait_until};
 
@@ -122,12 +122,12 @@ fn a_user_unit_that_keeps_its_state_under_config_is_noticed_without_a_port() {
 fn undoing_a_release_adopts_no_foreign_token_and_adopt_does() {
     let sandbox = Sandbox::start();
     let rig = Rig::paired(&sandbox);
-    rig.cards(&["card bus=7", "card bus=8"]);
+    rig.gpus(&["card bus=7", "card bus=8"]);
     let agent = rig.start_until(&["foreign"]);
-    let card = card_id(7);
-    let undoings: [&[&str]; 2] = [&["resume", "--gpu", &card, "--json"], &["resume", "--json"]];
+    let gpu = gpu_id(7);
+    let undoings: [&[&str]; 2] = [&["resume", "--gpu", &gpu, "--json"], &["resume", "--json"]];
     for resume in undoings {
-        rig.run(&["release", "--gpu", &card]).exits(0);
+        rig.run(&["release", "--gpu", &gpu]).exits(0);
         assert_eq!(rig.run(resume).exits(0).json()["adopted"], false);
     }
     assert_says(&agent.wait_for_states(&["foreign"])["reasons"], &["resume --adopt"]);

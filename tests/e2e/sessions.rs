@@ -14,7 +14,7 @@ fn hello_and_the_first_status_tell_of_a_loaded_host() {
     let server = Server::start();
     let mut rig = Rig::with_token(&server.url, "mw_any");
     rig.variables.insert("TZ", "Europe/Paris".into());
-    rig.cards(&["card total=8000 util=90 temp=70", "card total=16000 util=10 name=Simulated_Large"]);
+    rig.gpus(&["card total=8000 util=90 temp=70", "card total=16000 util=10 name=Simulated_Large"]);
     let _agent = rig.start();
 
     let mut session = server.session();

@@ -7,14 +7,14 @@ use std::os::unix::process::CommandExt;
 use serde_json::json;
 
 use crate::support::agent::{Agent, column};
-use crate::support::rig::{NO_SERVER, Rig, card_id};
+use crate::support::rig::{NO_SERVER, Rig, gpu_id};
 use crate::support::sandbox::Sandbox;
 use crate::support::{process, wait_until};
 
-/// Another rig, with other cards and a copy of this one's state.
+/// Another rig, with other GPUs and a copy of this one's state.
 fn clone_of(original: &Rig, sandbox: &Sandbox) -> Rig {
     let mut clone = Rig::new(&sandbox.url);
-    clone.set("name", "clone").cards(&["card uuid=GPU-other"]);
+    clone.set("name", "clone").gpus(&["card uuid=GPU-other"]);
     fs::create_dir(clone.path("state")).unwrap();
     fs::copy(original.path("state/state.json"), clone.path("state/state.json")).unwrap();
     clone
@@ -55,13 +55,13 @@ fn a_clone_leaves_the_original_online_and_takes_only_a_code_that_names_it() {
 }
 
 #[test]
-fn resume_adopts_a_foreign_token_after_a_card_swap() {
+fn resume_adopts_a_foreign_token_after_a_gpu_swap() {
     let sandbox = Sandbox::start();
     let swapped = clone_of(&Rig::paired(&sandbox), &sandbox);
     let agent = swapped.start_until(&["foreign"]);
     swapped.run(&["resume"]).exits(0).says(&["adopted"]);
     agent.wait_for_states(&["connected"]);
-    wait_until("the new card to be recorded", || swapped.devices()[0]["gpu_uuids"] == json!(["GPU-other"]));
+    wait_until("the new GPU to be recorded", || swapped.devices()[0]["gpu_uuids"] == json!(["GPU-other"]));
     assert_eq!(sandbox.pairings(), [1, 0]);
 }
 
@@ -72,7 +72,7 @@ fn unpair_closes_only_the_session_that_it_names_and_its_spent_code_is_not_sent_a
     rig.sheet(&codes[..2].concat());
     let agent = rig.start_until(&["connected"; 2]);
     assert_eq!(rig.run(&["unpair", "--json"]).exits(0).json()["changed"], false);
-    rig.run(&["unpair", "--gpu", &card_id(2).to_uppercase()]).exits(0).says(&["rig-gpu1"]);
+    rig.run(&["unpair", "--gpu", &gpu_id(2).to_uppercase()]).exits(0).says(&["rig-gpu1"]);
     sandbox.wait_for_device("rig-gpu1", |device| device["connected"] == false);
     agent.wait_for_states(&["connected", "unpaired"]);
     agent.stop();

@@ -15,16 +15,16 @@ use tokio::time::sleep;
 
 use self::story::Story;
 use super::{Outcome, output, success_if};
-use crate::clock::Clock;
 use crate::daemon::{Daemon, stop_signal};
 use crate::net::listener;
-use crate::process;
+use crate::os::clock::Clock;
+use crate::os::process;
 use crate::sandbox::{self, Happening, Registry, simulated};
-use crate::settings::{Config, Gpus, Kubernetes, Mode, OnFatal};
-use crate::state::State;
-use crate::store::Folder;
-use crate::terminal::targets::Target;
-use crate::terminal::top::{Model, Top};
+use crate::state_folder::Folder;
+use crate::ui::targets::Target;
+use crate::ui::top::{Model, Top};
+use meris_core::config::{Config, GpuChoice, Kubernetes, Mode, OnFatal};
+use meris_core::state::State;
 
 const ANY_LOCAL_PORT: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 const NAME: &str = "demo";
@@ -43,11 +43,11 @@ pub async fn run(mut config: Config, arguments: Arguments) -> Outcome {
     let state_dir = tempfile::tempdir().context("cannot make a temporary folder; check TMPDIR")?;
     let listener = listener::bind(ANY_LOCAL_PORT)?;
     isolate(&mut config, listener.local_addr()?, state_dir.path())?;
-    let cards = choose_cards(&mut config).await?;
+    let gpus = choose_gpus(&mut config).await?;
 
     let observer = events.clone();
     let sandbox = Rc::new(RefCell::new(Registry::new(clock, move |happening| observer.tell(happening))));
-    for _ in 0..cards.count {
+    for _ in 0..gpus.count {
         config.pairing.codes.extend(sandbox.borrow_mut().issue_code().parse().ok());
     }
     spawn_local(sandbox::serve(listener, None, sandbox.clone()));
@@ -58,7 +58,7 @@ pub async fn run(mut config: Config, arguments: Arguments) -> Outcome {
     let agent = Target::at(NAME, address);
     let captions = vec![
         format!("The real agent, against a sandbox server on {server}"),
-        format!("GPUs: {}", cards.origin),
+        format!("GPUs: {}", gpus.origin),
         format!("Metrics: http://{address}/metrics"),
     ];
     let story = Story { sandbox, agent: agent.clone(), folder: Folder::at(state_dir.path()), events: events.clone() };
@@ -99,22 +99,22 @@ fn isolate(config: &mut Config, server: SocketAddr, state_dir: &Path) -> anyhow:
     Ok(())
 }
 
-struct Cards {
+struct Gpus {
     count: usize,
     origin: &'static str,
 }
 
-async fn choose_cards(config: &mut Config) -> std::io::Result<Cards> {
+async fn choose_gpus(config: &mut Config) -> std::io::Result<Gpus> {
     let survey = process::survey(config, &State::default()).await?;
-    let count = survey.inventory.cards.values().filter(|card| card.is_lendable()).count();
+    let count = survey.inventory.gpus.values().filter(|gpu| gpu.is_lendable()).count();
     if count > 0 {
-        return Ok(Cards { count, origin: "this machine's own" });
+        return Ok(Gpus { count, origin: "this machine's own" });
     }
     let plugin = simulated::plugin();
     config.telemetry.backends = vec![plugin.name.clone()];
     config.telemetry.plugins = vec![plugin];
-    config.gpus = Gpus::default();
-    Ok(Cards { count: 2, origin: "SIMULATED, as this machine has none to lend" })
+    config.gpus = GpuChoice::default();
+    Ok(Gpus { count: 2, origin: "SIMULATED, as this machine has none to lend" })
 }
 
 /// Ends only if the user quits the live view.

@@ -6,12 +6,12 @@ use serde_json::{Map, json};
 use tokio::time::sleep;
 
 use super::Events;
-use crate::clock::wall_time;
+use crate::os::clock::wall_time;
 use crate::sandbox::{Happening, Push, Sandbox};
-use crate::state::Pause;
-use crate::store::{Folder, pauses};
-use crate::terminal::client::Client;
-use crate::terminal::targets::Target;
+use crate::state_folder::{Folder, pauses};
+use crate::ui::client::Client;
+use crate::ui::targets::Target;
+use meris_core::state::Pause;
 
 const FIRST_SESSION: &str = "demo-gpu0";
 const SCENE: Duration = Duration::from_secs(2);

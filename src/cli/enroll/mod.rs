@@ -21,8 +21,8 @@ use self::sender::Sender;
 use super::args::Format;
 use super::{Outcome, Usage, export, output, success_if};
 use crate::net::Connector;
-use crate::settings::Config;
 use crate::sheets::codes::{self, Entry};
+use meris_core::config::Config;
 
 const SAVE_PATIENCE_SECONDS: u32 = 30;
 

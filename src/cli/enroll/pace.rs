@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::protocol::backoff::Backoff;
+use meris_core::protocol::backoff::Backoff;
 
 /// With the backoff between them, these take about 15 s.
 const MAX_TRIES: u32 = 5;
@@ -68,7 +68,7 @@ impl Pace {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::at;
+    use meris_core::testing::at;
 
     /// Fails until the pace gives up, and says when and how.
     fn fail_to_the_end(pace: &mut Pace, tries: &mut Tries, retry_after: Option<Duration>) -> (Duration, Next) {

@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use super::report::{LineReport, Verdict};
-use crate::config::check_name;
-use crate::protocol::Code;
-use crate::settings::Mode;
+use crate::config_loader::check_name;
 use crate::sheets::codes::Entry;
-use crate::sheets::tokens::card_name;
+use crate::sheets::tokens::gpu_name;
 use crate::sheets::tokens_text::can_hold_name;
+use meris_core::config::Mode;
+use meris_core::protocol::Code;
 
 /// A device to make.
 pub struct Job {
@@ -38,7 +38,7 @@ pub fn plan(entries: Vec<(usize, Entry)>, mode: Mode, enrolled: &HashSet<String>
                 continue;
             }
             Entry::NotUnderstood { name } => {
-                // It keeps its place, so that mending a mistyped code renames no other card.
+                // It keeps its place, so that mending a mistyped code renames no other GPU.
                 names.next(&name);
                 plan.settled.push(LineReport::new(line, None, Verdict::Skipped, "it is not NAME,XXXX-XXXX"));
                 continue;
@@ -88,7 +88,7 @@ impl Names {
             return host.to_owned();
         }
         let position = self.lines_so_far.entry(host.to_lowercase()).or_default();
-        let name = card_name(host, *position);
+        let name = gpu_name(host, *position);
         *position += 1;
         name
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::text::printable;
+use meris_core::text::printable;
 
 /// Of the lines that share a verdict and a cause, the text names this many. JSON names them all.
 const MAX_LINES_NAMED: usize = 50;

@@ -5,10 +5,10 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::protocol::Token;
-use crate::settings::Server;
 use crate::sheets::tokens_file::TokensFile;
 use crate::sheets::tokens_text::TokensText;
+use meris_core::config::Server;
+use meris_core::protocol::Token;
 
 pub struct Saver {
     path: PathBuf,

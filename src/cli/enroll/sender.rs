@@ -12,10 +12,10 @@ use super::plan::Job;
 use super::progress::Progress;
 use super::report::{LineReport, Verdict};
 use super::saver::Saver;
-use crate::clock::Clock;
 use crate::net::{Connector, send_code};
-use crate::protocol::Code;
-use crate::protocol::pairing_reply::Outcome;
+use crate::os::clock::Clock;
+use meris_core::protocol::Code;
+use meris_core::protocol::pairing_reply::Outcome;
 
 const MAX_IN_FLIGHT: usize = 16;
 

@@ -64,7 +64,7 @@ mod tests {
 
     /// It is 20:00 in Paris, on the evening before the clocks go forward.
     fn end(text: &str) -> Result<End, Usage> {
-        until(text, "2027-03-27T19:00Z".parse().unwrap(), &crate::host::find_zone("Europe/Paris").unwrap())
+        until(text, "2027-03-27T19:00Z".parse().unwrap(), &crate::os::host::find_zone("Europe/Paris").unwrap())
     }
 
     #[test]

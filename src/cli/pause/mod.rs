@@ -17,14 +17,14 @@ use tokio::time::timeout;
 use self::end::End;
 use super::args::Format;
 use super::{Located, Outcome, lookup, output, select, success_if};
-use crate::clock::wall_time;
-use crate::host;
-use crate::process::lock_holder;
-use crate::settings::parse_duration;
-use crate::state::{Pause, Scope, Unpause};
-use crate::store::pauses::{self, Added};
-use crate::store::{Folder, StateError};
-use crate::text::printable;
+use crate::os::clock::wall_time;
+use crate::os::host;
+use crate::os::process::lock_holder;
+use crate::state_folder::pauses::{self, Added};
+use crate::state_folder::{Folder, StateError};
+use meris_core::config::parse_duration;
+use meris_core::state::{Pause, Scope, Unpause};
+use meris_core::text::printable;
 
 const CONFIRM_PATIENCE: Duration = Duration::from_secs(2);
 const LIST_PATIENCE: Duration = Duration::from_secs(3);
@@ -134,15 +134,15 @@ async fn describe_pause(located: &Located, arguments: &PauseArguments) -> anyhow
         None => {}
     }
     if !arguments.gpu.is_empty() {
-        pause.gpus = cards_to_pause(located, arguments).await?;
+        pause.gpus = gpus_to_pause(located, arguments).await?;
     }
     Ok(pause)
 }
 
-/// `None` is every card. A command doesn't wait long for a hung driver to say which cards are meant.
-async fn cards_to_pause(located: &Located, arguments: &PauseArguments) -> anyhow::Result<Option<Vec<String>>> {
+/// `None` is every GPU. A command doesn't wait long for a hung driver to say which GPUs are meant.
+async fn gpus_to_pause(located: &Located, arguments: &PauseArguments) -> anyhow::Result<Option<Vec<String>>> {
     let patience = if arguments.command.is_empty() { Duration::MAX } else { LIST_PATIENCE };
-    let Ok(ids) = timeout(patience, card_ids(located, &arguments.gpu)).await else {
+    let Ok(ids) = timeout(patience, gpu_ids(located, &arguments.gpu)).await else {
         output::warn(format_args!("the GPUs weren't listed within {} s, so all are paused", patience.as_secs()));
         return Ok(None);
     };
@@ -179,7 +179,7 @@ pub async fn unpause(located: Located, arguments: UnpauseArguments) -> Outcome {
         None if arguments.all => Scope::All,
         None => Scope::WithoutId,
     };
-    let request = Unpause { scope, gpus: card_ids(&located, &arguments.gpu).await? };
+    let request = Unpause { scope, gpus: gpu_ids(&located, &arguments.gpu).await? };
     let folder = Folder::at(&located.location.state_dir);
     let changed = pauses::end(&folder, &request).map_err(explain)?;
     let remaining = pauses::read(&folder, wall_time(), &host::boot_id());
@@ -204,13 +204,13 @@ pub async fn unpause(located: Located, arguments: UnpauseArguments) -> Outcome {
     success_if(true)
 }
 
-async fn card_ids(located: &Located, texts: &[String]) -> anyhow::Result<Vec<String>> {
+async fn gpu_ids(located: &Located, texts: &[String]) -> anyhow::Result<Vec<String>> {
     if texts.is_empty() {
         return Ok(Vec::new());
     }
     // A member of the group can't read the state. The agent or the driver then tells.
     let state = Folder::at(&located.location.state_dir).load().unwrap_or_default();
-    select::card_ids(&located.location, located.config.as_ref(), &state, texts).await
+    select::gpu_ids(&located.location, located.config.as_ref(), &state, texts).await
 }
 
 fn explain(error: StateError) -> anyhow::Error {
@@ -228,9 +228,9 @@ fn pause_json(pause: &Pause, agent_runs: bool, confirmed: bool) -> serde_json::V
     json!({"pause": pause, "agent_running": agent_runs, "confirmed": confirmed})
 }
 
-/// Which cards, until when, and why.
+/// Which GPUs, until when, and why.
 fn summary(pause: &Pause, located: &Located) -> String {
-    let cards = match &pause.gpus {
+    let gpus = match &pause.gpus {
         Some(gpus) => gpus.join(", "),
         None if pause.except_gpus.is_empty() => "every GPU".into(),
         None => format!("every GPU but {}", pause.except_gpus.join(", ")),
@@ -246,5 +246,5 @@ fn summary(pause: &Pause, located: &Located) -> String {
     } else {
         "`meris-agent unpause`".into()
     };
-    format!("{} until {end}: {}", printable(&cards), pause.describe())
+    format!("{} until {end}: {}", printable(&gpus), pause.describe())
 }

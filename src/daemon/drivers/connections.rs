@@ -6,13 +6,13 @@ use std::rc::Rc;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::spawn_local;
 
-use crate::agent::command::SessionId;
-use crate::agent::event::{ConnectionEvent, Event};
 use crate::daemon::inbox::Inbox;
 use crate::net::websocket::{Incoming, Socket};
 use crate::net::{Connector, NetError};
-use crate::protocol::close;
-use crate::protocol::messages::ServerMessage;
+use meris_core::agent::command::SessionId;
+use meris_core::agent::event::{ConnectionEvent, Event};
+use meris_core::protocol::close;
+use meris_core::protocol::messages::ServerMessage;
 
 pub struct Connections {
     connector: Rc<Connector>,

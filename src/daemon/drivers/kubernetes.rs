@@ -6,8 +6,8 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::{JoinHandle, spawn_local};
 
-use crate::agent::event::Event;
 use crate::daemon::inbox::Inbox;
+use meris_core::agent::event::Event;
 
 const MAX_LINE_BYTES: u64 = 1 << 20;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);

@@ -5,10 +5,10 @@ use std::rc::Rc;
 use tokio::sync::oneshot;
 use tokio::task::spawn_local;
 
-use crate::agent::event::{Event, PairingEvent};
 use crate::daemon::inbox::Inbox;
 use crate::net::{self, Connector};
-use crate::protocol::Code;
+use meris_core::agent::event::{Event, PairingEvent};
+use meris_core::protocol::Code;
 
 pub struct PairingConnection {
     connector: Rc<Connector>,

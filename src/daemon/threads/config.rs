@@ -2,11 +2,11 @@
 
 use std::sync::mpsc::{SyncSender, sync_channel};
 
-use crate::agent::event::Event;
-use crate::config::{self, Inputs};
+use crate::config_loader::{self, Inputs};
 use crate::daemon::inbox::Inbox;
 use crate::observe::logs;
-use crate::settings::LogLevel;
+use meris_core::agent::event::Event;
+use meris_core::config::LogLevel;
 
 pub struct ConfigReader(SyncSender<()>);
 
@@ -28,7 +28,7 @@ impl ConfigReader {
 }
 
 fn read(inputs: &Inputs) -> Event {
-    let loaded = match config::load(inputs) {
+    let loaded = match config_loader::load(inputs) {
         Ok(loaded) => loaded,
         Err(error) => return Event::ConfigRead(Err(error.to_string())),
     };

@@ -4,10 +4,10 @@ use std::fs::File;
 use std::sync::mpsc::{Sender, channel};
 use std::time::Duration;
 
-use crate::agent::event::{Event, PairingEvent};
 use crate::daemon::inbox::Inbox;
-use crate::state::{Change, Pairing, State};
-use crate::store::Folder;
+use crate::state_folder::Folder;
+use meris_core::agent::event::{Event, PairingEvent};
+use meris_core::state::{Change, Pairing, State};
 
 pub enum Job {
     Sync { in_memory: Box<State>, unsaved: Vec<Change> },

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
-use crate::agent::event::Event;
-use crate::clock::wall_time;
 use crate::daemon::inbox::{Inbox, Input};
-use crate::files::Stamp;
 use crate::observe::logs;
-use crate::settings::LogLevel;
-use crate::state::Pauses;
-use crate::store::{Folder, RunLock, RunningAgent, StateError, local_socket, pauses};
+use crate::os::clock::wall_time;
+use crate::os::files::Stamp;
+use crate::state_folder::{Folder, RunLock, RunningAgent, StateError, local_socket, pauses};
+use meris_core::agent::event::Event;
+use meris_core::config::LogLevel;
+use meris_core::state::Pauses;
 
 /// How often the folder is polled for changes that no command announces, such as the end of a `pause --` command.
 const INTERVAL: Duration = Duration::from_secs(1);

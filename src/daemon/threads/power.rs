@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::agent::event::Event;
 use crate::daemon::inbox::Inbox;
-use crate::power::is_on_battery;
+use crate::os::power::is_on_battery;
+use meris_core::agent::event::Event;
 
 const INTERVAL: Duration = Duration::from_secs(5);
 

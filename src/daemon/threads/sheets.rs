@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::Duration;
 
-use crate::agent::event::{CodeSheet, Event, TokenSheet};
 use crate::daemon::inbox::{Inbox, Input};
-use crate::files::Stamp;
 use crate::net::tls::Trust;
-use crate::settings::Server;
+use crate::os::files::Stamp;
 use crate::sheets::codes::Sheet;
 use crate::sheets::tokens::HostTokens;
+use meris_core::agent::event::{CodeSheet, Event, TokenSheet};
+use meris_core::config::Server;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 

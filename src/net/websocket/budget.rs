@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Interval, MissedTickBehavior, interval};
 
-use crate::protocol::messages::MAX_MESSAGE_BYTES;
+use meris_core::protocol::messages::MAX_MESSAGE_BYTES;
 
 /// Two of the largest messages, and some smaller ones beside them.
 const BUDGET_BYTES: usize = 2 * MAX_MESSAGE_BYTES + (4 << 20);
@@ -61,7 +61,7 @@ impl Reservation {
     pub fn poll_reserve(&mut self, context: &mut Context<'_>, bytes: usize) -> Poll<()> {
         if let State::Empty = self.state {
             // Otherwise the allocator would keep what the budget counts as free.
-            crate::ffi::map_large_blocks();
+            crate::os::ffi::map_large_blocks();
             let permit = self.budget.0.acquire_many(bytes as u32);
             self.state = State::Waiting(Box::pin(async { permit.await.expect("the semaphore is never closed") }));
         }

@@ -11,7 +11,7 @@ use super::budget::{Budget, Reservation};
 use super::splitter::Splitter;
 use super::{READ_BUFFER_BYTES, Violation};
 use crate::net::Stream;
-use crate::protocol::close;
+use meris_core::protocol::close;
 
 pub struct LimitedStream {
     stream: BufReader<Stream>,

@@ -25,10 +25,10 @@ use self::limited_stream::LimitedStream;
 use self::splitter::Splitter;
 use super::error::{NetError, causes};
 use super::{AGENT, Stream};
-use crate::protocol::close::{self, Fatal};
-use crate::protocol::messages::{MAX_MESSAGE_BYTES, SESSION_PATH, ServerMessage};
-use crate::protocol::retry_after;
-use crate::settings::Server;
+use meris_core::config::Server;
+use meris_core::protocol::close::{self, Fatal};
+use meris_core::protocol::messages::{MAX_MESSAGE_BYTES, SESSION_PATH, ServerMessage};
+use meris_core::protocol::retry_after;
 
 const WRITE_DEADLINE: Duration = Duration::from_secs(10);
 const CLOSE_DEADLINE: Duration = Duration::from_secs(1);

@@ -10,8 +10,8 @@ use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
 
 use super::Violation;
-use crate::protocol::close;
-use crate::protocol::messages::MAX_MESSAGE_BYTES;
+use meris_core::protocol::close;
+use meris_core::protocol::messages::MAX_MESSAGE_BYTES;
 
 /// A multiple of 4, so that a frame's 4-byte mask lines up with each of its fragments.
 pub const MAX_FRAGMENT_BYTES: usize = 4 << 10;

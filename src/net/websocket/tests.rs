@@ -5,7 +5,7 @@ use tokio::time::sleep;
 use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 
 use super::*;
-use crate::testing::at;
+use meris_core::testing::at;
 
 // A frame's first byte. With `LAST` it ends its message.
 const MORE: u8 = 0x00;

@@ -38,7 +38,7 @@ impl Limiter {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::at;
+    use meris_core::testing::at;
 
     #[test]
     fn a_flood_of_one_line_is_cut_and_counted_and_silences_no_other() {

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use serde_json::Value;
 
-use crate::settings::{LogFormat, LogLevel};
+use meris_core::config::{LogFormat, LogLevel};
 
 /// Fields that are numbers in JSON. All others are strings, even a session that is named "7".
 const NUMBER_FIELDS: [&str; 1] = ["exit_code"];

@@ -12,7 +12,7 @@ use std::time::Duration;
 use self::limiter::Limiter;
 use self::line::Style;
 use self::queue::Queue;
-use crate::settings::{Log, LogLevel};
+use meris_core::config::{Log, LogLevel};
 
 static QUEUE: Queue = Queue::new();
 /// `None` until [`start`], so that commands other than `run` log nothing.

@@ -1,13 +1,13 @@
-//! The metrics of each card, apart from its readings.
+//! The metrics of each GPU, apart from its readings.
 
 use super::series::{Family, family};
-use crate::agent::lending::Reason;
-use crate::agent::sessions::GpuState;
-use crate::agent::view::GpuReport;
+use meris_core::agent::lending::Reason;
+use meris_core::agent::sessions::GpuState;
+use meris_core::agent::view::GpuReport;
 
-/// For the cards that could be lent, now or earlier.
+/// For the GPUs that could be lent, now or earlier.
 pub const MONITORED: &[Family<GpuReport>] = &[
-    family("meris_gpu_info", "What the card is, and who reads and lends it.", |gpu, out| {
+    family("meris_gpu_info", "What the GPU is, and who reads and lends it.", |gpu, out| {
         let pci = gpu.pci.map(String::from).unwrap_or_default();
         let labels = [
             ("name", gpu.name.as_str()),
@@ -19,21 +19,21 @@ pub const MONITORED: &[Family<GpuReport>] = &[
         ];
         out.add_with(&labels, true);
     }),
-    family("meris_gpu_up", "Whether the card has a reading at most 10 s old.", |gpu, out| out.add(gpu.up)),
-    family("meris_gpu_lent", "Whether the card is one that a session offers.", |gpu, out| out.add(gpu.lent)),
-    family("meris_gpu_released", "Whether the card is taken out of service.", |gpu, out| out.add(gpu.released)),
-    family("meris_gpu_busy", "Whether the card is reported as busy.", |gpu, out| out.add(gpu.busy)),
-    family("meris_gpu_withheld", "1 for each reason that keeps the card out of its session.", |gpu, out| {
+    family("meris_gpu_up", "Whether the GPU has a reading at most 10 s old.", |gpu, out| out.add(gpu.up)),
+    family("meris_gpu_lent", "Whether the GPU is one that a session offers.", |gpu, out| out.add(gpu.lent)),
+    family("meris_gpu_released", "Whether the GPU is taken out of service.", |gpu, out| out.add(gpu.released)),
+    family("meris_gpu_busy", "Whether the GPU is reported as busy.", |gpu, out| out.add(gpu.busy)),
+    family("meris_gpu_withheld", "1 for each reason that keeps the GPU out of its session.", |gpu, out| {
         for reason in Reason::ALL {
             out.add_with(&[("reason", reason.name())], gpu.withheld.iter().any(|hold| hold.reason == *reason));
         }
     }),
-    family("meris_gpu_state", "1 for the state that the card is in.", |gpu, out| {
+    family("meris_gpu_state", "1 for the state that the GPU is in.", |gpu, out| {
         for state in GpuState::ALL {
             out.add_with(&[("state", state.name())], state == gpu.state);
         }
     }),
-    family("meris_gpu_time_seconds_total", "Time that the card has spent in each state.", |gpu, out| {
+    family("meris_gpu_time_seconds_total", "Time that the GPU has spent in each state.", |gpu, out| {
         for (state, seconds) in &gpu.seconds_by_state {
             out.add_with(&[("state", state.name())], *seconds);
         }
@@ -45,8 +45,8 @@ pub const MONITORED: &[Family<GpuReport>] = &[
     }),
 ];
 
-/// For every card that is seen.
-pub const SEEN: &[Family<GpuReport>] = &[family("meris_gpu_passed_over", "Why the card can't be lent.", |gpu, out| {
+/// For every GPU that is seen.
+pub const SEEN: &[Family<GpuReport>] = &[family("meris_gpu_passed_over", "Why the GPU can't be lent.", |gpu, out| {
     if let Some(reason) = &gpu.passed_over {
         out.add_with(&[("reason", reason)], true);
     }

@@ -11,7 +11,7 @@ use prometheus::process_collector::ProcessCollector;
 use prometheus::proto::MetricFamily;
 
 use self::series::{Family, SubjectLabel, family};
-use crate::agent::view::{BackendReport, GpuReport, View};
+use meris_core::agent::view::{BackendReport, GpuReport, View};
 
 /// With more subjects than this, rendering gives way between metrics, so that a scrape delays no status.
 const MANY_SUBJECTS: usize = 100;
@@ -37,8 +37,8 @@ const LOG: &[Family<u64>] =
     &[family("meris_log_lines_dropped_total", "Log lines lost because stderr was full.", |lines, out| out.add(*lines))];
 
 const BACKEND: &[Family<BackendReport>] = &[
-    family("meris_probe_up", "Whether the back end's latest listing worked.", |backend, out| out.add(backend.up)),
-    family("meris_probe_errors_total", "Requests that the back end failed.", |backend, out| out.add(backend.errors)),
+    family("meris_probe_up", "Whether the backend's latest listing worked.", |backend, out| out.add(backend.up)),
+    family("meris_probe_errors_total", "Requests that the backend failed.", |backend, out| out.add(backend.errors)),
     family("meris_probe_restarts_total", "Children that hung, died or broke the rules.", |backend, out| {
         out.add(backend.restarts);
     }),
@@ -91,8 +91,8 @@ mod tests {
 
     #[test]
     fn the_manual_names_every_metric() {
-        let of_cards = [gpus::MONITORED, gpus::SEEN, readings::READINGS].map(names).concat();
-        for name in [names(AGENT), names(LOG), names(sessions::SESSION), of_cards, names(BACKEND)].concat() {
+        let of_gpus = [gpus::MONITORED, gpus::SEEN, readings::READINGS].map(names).concat();
+        for name in [names(AGENT), names(LOG), names(sessions::SESSION), of_gpus, names(BACKEND)].concat() {
             assert!(include_str!("../../../docs/metrics.md").contains(&format!("`{name}`")), "{name}");
         }
     }

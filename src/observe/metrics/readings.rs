@@ -1,9 +1,9 @@
-//! The metrics of each card's latest reading. A new reading is one more row here.
+//! The metrics of each GPU's latest reading. A new reading is one more row here.
 
 use telemetry_backends::{Reading, Throttle};
 
 use super::series::{Family, family, ratio};
-use crate::agent::view::GpuReport;
+use meris_core::agent::view::GpuReport;
 
 const HERTZ_PER_MHZ: f64 = 1e6;
 
@@ -65,7 +65,7 @@ pub const READINGS: &[Family<GpuReport>] = &[
         out.add_with(&[("clock", "core")], hertz(read(gpu, |reading| reading.core_clock_mhz)));
         out.add_with(&[("clock", "memory")], hertz(read(gpu, |reading| reading.memory_clock_mhz)));
     }),
-    family("meris_gpu_throttled", "Whether this holds the card's clocks down.", |gpu, out| {
+    family("meris_gpu_throttled", "Whether this holds the GPU's clocks down.", |gpu, out| {
         let Some(active) = read(gpu, |reading| reading.throttled.clone()) else { return };
         for reason in Throttle::ALL {
             out.add_with(&[("reason", reason.name())], active.contains(reason));
@@ -99,10 +99,10 @@ pub const READINGS: &[Family<GpuReport>] = &[
         out.add_with(&[("kind", "corrected")], read(gpu, |reading| reading.remapped_rows_corrected));
         out.add_with(&[("kind", "uncorrected")], read(gpu, |reading| reading.remapped_rows_uncorrected));
     }),
-    family("meris_gpu_needs_reset", "Whether the driver says that the card needs a reset.", |gpu, out| {
+    family("meris_gpu_needs_reset", "Whether the driver says that the GPU needs a reset.", |gpu, out| {
         out.add(read(gpu, |reading| reading.needs_reset.as_ref().map(|why| !why.is_empty())));
     }),
-    family("meris_gpu_processes", "Processes that use the card.", |gpu, out| {
+    family("meris_gpu_processes", "Processes that use the GPU.", |gpu, out| {
         out.add(read(gpu, |reading| reading.processes.as_ref().map(|processes| processes.len() as u64)));
     }),
 ];

@@ -1,9 +1,9 @@
 //! The metrics of each session.
 
 use super::series::{Family, family, ratio};
-use crate::agent::sessions::{SessionReport, SessionState};
-use crate::protocol::close::Reason;
-use crate::protocol::messages::ServerMessage;
+use meris_core::agent::sessions::{SessionReport, SessionState};
+use meris_core::protocol::close::Reason;
+use meris_core::protocol::messages::ServerMessage;
 
 const MIB: f64 = (1 << 20) as f64;
 

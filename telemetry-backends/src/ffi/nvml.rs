@@ -38,14 +38,14 @@ pub struct FieldValue {
 
 type ListProcesses = unsafe extern "C" fn(nvmlDevice_t, *mut u32, *mut nvmlProcessInfo_t) -> sys::nvmlReturn_t;
 
-/// One card, which keeps its library initialised.
+/// One GPU, which keeps its library initialised.
 #[derive(Clone)]
 pub struct Handle {
     nvml: Arc<Nvml>,
     device: nvmlDevice_t,
 }
 
-// SAFETY: NVML is thread-safe, and a card's handle belongs to no thread.
+// SAFETY: NVML is thread-safe, and a GPU's handle belongs to no thread.
 unsafe impl Send for Handle {}
 
 impl Handle {
@@ -170,7 +170,7 @@ impl Handle {
         Ok(entries.iter().take(count.min(room) as usize).filter_map(process).collect())
     }
 
-    /// Each card gets a set of its own, as a card that refuses to register frees the set it was offered.
+    /// Each GPU gets a set of its own, as a GPU that refuses to register frees the set it was offered.
     pub fn watch_xids(&self) -> Option<XidEvents> {
         let set = self.nvml.create_event_set().ok()?;
         let set = ManuallyDrop::new(self.device().register_events(EventTypes::CRITICAL_XID_ERROR, set).ok()?);

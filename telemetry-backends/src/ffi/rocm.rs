@@ -98,7 +98,7 @@ impl Rocm {
         fs::canonicalize(OsStr::from_bytes(file_name.to_bytes())).ok()
     }
 
-    /// Finds the cards anew.
+    /// Finds the GPUs anew.
     pub fn initialise(&mut self) -> Result<(), Status> {
         self.shut_down();
         // SAFETY: rsmi_init takes 64 bits of flags.
@@ -126,7 +126,7 @@ impl Rocm {
 
     pub fn address(&self, index: u32) -> Result<PciAddress, Status> {
         let id: u64 = query!(self, c"rsmi_dev_pci_id_get", index)?;
-        // Bits 28 to 31 number a partition, which is no card.
+        // Bits 28 to 31 number a partition, which is no GPU.
         let [slot, bus, ..] = id.to_le_bytes();
         Ok(PciAddress { domain: (id >> 32) as u32, bus, device: slot >> 3, function: slot & 7 })
     }
@@ -151,7 +151,7 @@ impl Rocm {
         query!(self, c"rsmi_dev_power_ave_get", index, 0)
     }
 
-    /// Since ROCm 6, for the cards that have no average.
+    /// Since ROCm 6, for the GPUs that have no average.
     pub fn socket_microwatts(&self, index: u32) -> Result<u64, Status> {
         query!(self, c"rsmi_dev_current_socket_power_get", index)
     }

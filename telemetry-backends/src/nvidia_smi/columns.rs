@@ -35,7 +35,7 @@ pub enum Column {
 
 /// Starts every row.
 const ADDRESS: &str = "pci.bus_id";
-/// Each column's names, newest first. The card's name is last, as it alone may hold a comma.
+/// Each column's names, newest first. The GPU's name is last, as it alone may hold a comma.
 const NAMES: &[(Column, &[&str])] = &[
     (Column::Uuid, &["uuid"]),
     (Column::Driver, &["driver_version"]),

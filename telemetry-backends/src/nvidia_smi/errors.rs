@@ -8,7 +8,7 @@ use crate::nvidia::{ACCESS_REMEDY, CONTAINER_REMEDY, MISMATCH_REMEDY, not_loaded
 
 pub fn of_start(program: &Path, error: &io::Error) -> ProbeError {
     let message = format!(
-        "cannot run {}: {error}; on a host with NVIDIA cards, install the driver's tools or set telemetry.nvidia_smi",
+        "cannot run {}: {error}; on a host with NVIDIA GPUs, install the driver's tools or set telemetry.nvidia_smi",
         program.display()
     );
     if error.kind() == io::ErrorKind::NotFound { ProbeError::absent(message) } else { ProbeError::failed(message) }

@@ -1,4 +1,4 @@
-//! The nvidia-smi back end: one run of the tool lists the cards, and one long run follows those that are being read.
+//! The nvidia-smi backend: one run of the tool lists the GPUs, and one long run follows those that are being read.
 
 mod columns;
 mod errors;
@@ -15,15 +15,15 @@ use self::run::{Output, Reports, Run};
 use crate::clock::Clock;
 use crate::nvidia::DriverState;
 use crate::sysfs::power::PowerState;
-use crate::{Card, GpuProbe, PciAddress, ProbeError, Reading, Settings};
+use crate::{Description, GpuProbe, PciAddress, ProbeError, Reading, Settings};
 
 /// The tool prints once a second.
 const FRESH_FOR: Duration = Duration::from_secs(2);
-/// Just inside the agent's default timeout for a card.
+/// Just inside the agent's default timeout for a GPU.
 const ROW_TIMEOUT: Duration = Duration::from_millis(2500);
-/// Without persistence mode, each start initialises the cards, which takes seconds.
+/// Without persistence mode, each start initialises the GPUs, which takes seconds.
 const START_TIMEOUT: Duration = Duration::from_secs(30);
-/// A card that isn't read for this long is left out of the long run.
+/// A GPU that isn't read for this long is left out of the long run.
 const FOLLOW_FOR: Duration = Duration::from_secs(10);
 
 pub struct NvidiaSmiProbe {
@@ -35,15 +35,15 @@ pub struct NvidiaSmiProbe {
     driver: Option<DriverState>,
     must_list_again: bool,
     reports: Reports,
-    /// The cards that are being read, and when each last was.
+    /// The GPUs that are being read, and when each last was.
     last_read: BTreeMap<PciAddress, Duration>,
     stream: Option<Stream>,
 }
 
-/// The long run, which prints a row for each of its cards once a second.
+/// The long run, which prints a row for each of its GPUs once a second.
 struct Stream {
     run: Run,
-    cards: BTreeSet<PciAddress>,
+    gpus: BTreeSet<PciAddress>,
     started: Duration,
     has_reported: bool,
 }
@@ -68,7 +68,7 @@ impl NvidiaSmiProbe {
         run.map_err(|error| errors::of_start(&self.program, &error))
     }
 
-    /// Runs the tool once for every card, and again without each field that it rejects.
+    /// Runs the tool once for every GPU, and again without each field that it rejects.
     fn query_all(&mut self) -> Result<Reports, ProbeError> {
         loop {
             let output = self.start(&[])?.take(START_TIMEOUT, |_| false);
@@ -76,7 +76,7 @@ impl NvidiaSmiProbe {
                 return Ok(output.reports);
             }
             if !output.has_ended {
-                return Err(errors::of_silence("any card"));
+                return Err(errors::of_silence("any GPU"));
             }
             let Some(rejected) = self.columns.rejected_in(&output.remarks) else {
                 return Err(errors::of_exit(&output.remarks));
@@ -85,16 +85,16 @@ impl NvidiaSmiProbe {
         }
     }
 
-    /// Starts the long run, for the cards that are being read.
+    /// Starts the long run, for the GPUs that are being read.
     fn start_stream(&self) -> Result<Stream, ProbeError> {
-        let cards: BTreeSet<_> = self.last_read.keys().copied().collect();
+        let gpus: BTreeSet<_> = self.last_read.keys().copied().collect();
         let mut options = vec!["-lms".to_owned(), "1000".to_owned()];
-        if !cards.iter().eq(self.reports.keys()) {
-            let addresses: Vec<_> = cards.iter().map(PciAddress::to_string).collect();
+        if !gpus.iter().eq(self.reports.keys()) {
+            let addresses: Vec<_> = gpus.iter().map(PciAddress::to_string).collect();
             options.push("-i".to_owned());
             options.push(addresses.join(","));
         }
-        Ok(Stream { run: self.start(&options)?, cards, started: (self.clock)(), has_reported: false })
+        Ok(Stream { run: self.start(&options)?, gpus, started: (self.clock)(), has_reported: false })
     }
 
     /// Stores what the stream has printed. If it has ended, returns what it said apart from its rows.
@@ -103,9 +103,9 @@ impl NvidiaSmiProbe {
         let output = stream.run.take(timeout, enough);
         stream.has_reported = output.has_reported;
         for (address, dated) in output.reports {
-            // Without `-i`, the tool also reports cards that have appeared since it started.
+            // Without `-i`, the tool also reports GPUs that have appeared since it started.
             if dated.report.is_ok() {
-                stream.cards.insert(address);
+                stream.gpus.insert(address);
             }
             run::store(&mut self.reports, address, dated);
         }
@@ -114,25 +114,25 @@ impl NvidiaSmiProbe {
         }
         self.stream = None;
         self.must_list_again = true;
-        // Some versions give up on every card when one is lost, so the next run leaves that one out.
+        // Some versions give up on every GPU when one is lost, so the next run leaves that one out.
         self.last_read.retain(|address, _| self.reports.get(address).is_some_and(|dated| dated.report.is_ok()));
         Some(output.remarks)
     }
 
-    /// Stores what the stream has printed, and ends it if it touches a card that sleeps or is no longer read.
+    /// Stores what the stream has printed, and ends it if it touches a GPU that sleeps or is no longer read.
     fn update_stream(&mut self) {
         self.collect(Duration::ZERO, |_| true);
         let now = (self.clock)();
         self.last_read.retain(|_, read| now.saturating_sub(*read) < FOLLOW_FOR);
         let Some(stream) = &self.stream else { return };
-        if stream.cards.iter().any(|address| !self.last_read.contains_key(address)) {
+        if stream.gpus.iter().any(|address| !self.last_read.contains_key(address)) {
             self.stream = None;
         }
     }
 
-    /// The running stream if it has this card, or else a new one.
+    /// The running stream if it has this GPU, or else a new one.
     fn stream_with(&mut self, address: PciAddress) -> Result<&Stream, ProbeError> {
-        let running = self.stream.take().filter(|stream| stream.cards.contains(&address));
+        let running = self.stream.take().filter(|stream| stream.gpus.contains(&address));
         let stream = match running {
             Some(stream) => stream,
             None => self.start_stream()?,
@@ -158,7 +158,7 @@ impl NvidiaSmiProbe {
             let stream = self.stream_with(address)?;
             let now = clock();
             let is_starting = !stream.has_reported && now.saturating_sub(stream.started) < START_TIMEOUT;
-            // The cards of a run that is starting share one wait.
+            // The GPUs of a run that is starting share one wait.
             let waiting_since = if is_starting { stream.started.min(asked) } else { asked };
             let timeout = (waiting_since + ROW_TIMEOUT).saturating_sub(now);
 
@@ -167,9 +167,9 @@ impl NvidiaSmiProbe {
             if let Some(reading) = self.fresh_reading(address) {
                 return reading;
             }
-            let another_card_was_dropped =
+            let another_gpu_was_dropped =
                 self.last_read.len() < followed_before && self.last_read.contains_key(&address);
-            if another_card_was_dropped {
+            if another_gpu_was_dropped {
                 continue;
             }
             if let Some(remarks) = last_remarks {
@@ -183,7 +183,7 @@ impl NvidiaSmiProbe {
     }
 
     fn find(&self, key: &str) -> Result<(PciAddress, &Report), ProbeError> {
-        let unlisted = || ProbeError::lost(format!("nvidia-smi lists no card {key:?}"));
+        let unlisted = || ProbeError::lost(format!("nvidia-smi lists no GPU {key:?}"));
         let address = key.parse().map_err(|_| unlisted())?;
         let dated = self.reports.get(&address).ok_or_else(unlisted)?;
         Ok((address, &dated.report))
@@ -212,9 +212,9 @@ impl GpuProbe for NvidiaSmiProbe {
         Ok(self.reports.keys().map(PciAddress::to_string).collect())
     }
 
-    fn describe(&mut self, key: &str) -> Result<Card, ProbeError> {
+    fn describe(&mut self, key: &str) -> Result<Description, ProbeError> {
         let (_, report) = self.find(key)?;
-        report.as_ref().map_err(ProbeError::clone)?.card()
+        report.as_ref().map_err(ProbeError::clone)?.gpu()
     }
 
     fn read(&mut self, key: &str) -> Result<Reading, ProbeError> {

@@ -5,12 +5,12 @@ use std::str::FromStr;
 
 use super::columns::{Column, Columns};
 use crate::nvidia::{self, LOST_REMEDY, ResetSigns};
-use crate::{Card, Field, PciAddress, ProbeError, Reading};
+use crate::{Description, Field, PciAddress, ProbeError, Reading};
 
 const MIB: u64 = 1 << 20;
 const RESET_REQUIRED: &str = "[GPU requires reset]";
 
-/// A card's values, or else why the tool has none.
+/// A GPU's values, or else why the tool has none.
 pub type Report = Result<Row, ProbeError>;
 
 #[derive(Debug)]
@@ -19,7 +19,7 @@ pub struct Row {
     cells: BTreeMap<Column, String>,
 }
 
-/// `None` for a line that is about no one card, or only warns.
+/// `None` for a line that is about no one GPU, or only warns.
 pub fn parse(line: &str, columns: &Columns) -> Option<(PciAddress, Report)> {
     if let Some(row) = Row::parse(line, columns) {
         let address = row.address;
@@ -39,7 +39,7 @@ pub fn parse(line: &str, columns: &Columns) -> Option<(PciAddress, Report)> {
 }
 
 fn lost(address: PciAddress, why: &str) -> ProbeError {
-    ProbeError::lost(format!("nvidia-smi can't reach the card at {address}: {why}; {LOST_REMEDY}"))
+    ProbeError::lost(format!("nvidia-smi can't reach the GPU at {address}: {why}; {LOST_REMEDY}"))
 }
 
 /// Versions write `GPU 0000:02:00.0:`, `GPU0000:02:00.0:` or `GPU1: 0000:02:00.0:`.
@@ -80,7 +80,7 @@ impl Row {
         Some(Self { address, cells })
     }
 
-    /// A card is lost if both its load and its memory are errors.
+    /// A GPU is lost if both its load and its memory are errors.
     fn why_lost(&self) -> Option<&str> {
         match (self.cell(Column::Compute), self.cell(Column::MemoryUsed)) {
             (Err(Gap::Fault(why)), Err(Gap::Fault(_))) => Some(why),
@@ -126,20 +126,20 @@ impl Row {
         self.cell(Column::Name).is_ok_and(nvidia::shares_system_memory)
     }
 
-    pub fn card(&self) -> Result<Card, ProbeError> {
-        // `parse` keeps the row of a card that needs a reset, but that row has no values to describe it with.
+    pub fn gpu(&self) -> Result<Description, ProbeError> {
+        // `parse` keeps the row of a GPU that needs a reset, but that row has no values to describe it with.
         if let Some(why) = self.why_lost() {
             return Err(lost(self.address, why));
         }
-        let mut card = Card::new(self.cell(Column::Name).unwrap_or(nvidia::UNNAMED), nvidia::VENDOR);
-        card.uuid = self.cell(Column::Uuid).ok().map(str::to_owned);
-        card.pci = Some(self.address);
-        card.driver = self.cell(Column::Driver).ok().map(str::to_owned);
+        let mut gpu = Description::new(self.cell(Column::Name).unwrap_or(nvidia::UNNAMED), nvidia::VENDOR);
+        gpu.uuid = self.cell(Column::Uuid).ok().map(str::to_owned);
+        gpu.pci = Some(self.address);
+        gpu.driver = self.cell(Column::Driver).ok().map(str::to_owned);
         match self.bytes(Column::MemoryTotal) {
-            Err(Gap::Unsupported) if self.shares_system_memory() => card.shares_system_memory = true,
-            total => card.set_memory_total(total.map_err(Gap::reason)),
+            Err(Gap::Unsupported) if self.shares_system_memory() => gpu.shares_system_memory = true,
+            total => gpu.set_memory_total(total.map_err(Gap::reason)),
         }
-        Ok(card)
+        Ok(gpu)
     }
 
     pub fn reading(&self) -> Reading {
@@ -182,7 +182,7 @@ impl Row {
 
     fn video_load(&self, column: Column, field: Field, reading: &mut Reading) -> Option<f64> {
         match self.gauge(column) {
-            // Many cards have no such engine, which needs no explanation.
+            // Many GPUs have no such engine, which needs no explanation.
             Err(Gap::Unsupported) => None,
             percent => reading.known(field, percent.map_err(Gap::reason)),
         }
@@ -250,7 +250,7 @@ mod tests {
     }
 
     #[test]
-    fn each_version_s_words_for_a_lost_card_blame_that_card() {
+    fn each_version_s_words_for_a_lost_gpu_blame_that_gpu() {
         for line in [
             "Unable to determine the device handle for GPU 0000:02:00.0: GPU is lost.  Reboot the system",
             "Unable to determine the device handle for GPU0000:02:00.0: Unknown Error",
@@ -264,7 +264,7 @@ mod tests {
     }
 
     #[test]
-    fn a_warning_or_a_short_row_says_nothing_about_a_card() {
+    fn a_warning_or_a_short_row_says_nothing_about_a_gpu() {
         for line in ["WARNING: infoROM is corrupted at gpu 0000:02:00.0", "00000000:02:00.0, GPU-1, 560.35", ""] {
             assert!(parse_line(line).is_none(), "{line}");
         }
@@ -284,8 +284,8 @@ mod tests {
         ) {
             let (_, report) = parse_line(&format!("00000000:01:00.0, {}", cells.join(", "))).unwrap();
             let Ok(row) = report else { return Ok(()) };
-            let (card, reading) = (row.card().unwrap(), row.reading());
-            prop_assert!(card.memory_total_bytes.is_some() || card.shares_system_memory || card.unreadable.is_some());
+            let (gpu, reading) = (row.gpu().unwrap(), row.reading());
+            prop_assert!(gpu.memory_total_bytes.is_some() || gpu.shares_system_memory || gpu.unreadable.is_some());
 
             let mut line = Vec::new();
             Answer::Read(reading).encode(None, &mut line).unwrap();

@@ -12,13 +12,13 @@ use std::time::Duration;
 use super::columns::Columns;
 use super::row::{self, Report};
 use crate::clock::Clock;
-use crate::lines::MAX_CARDS;
+use crate::lines::MAX_GPUS;
 use crate::{PciAddress, die_with_parent};
 
 const MAX_LINE_BYTES: u64 = 4096;
 const MAX_REMARK_BYTES: usize = 512;
 
-/// Each card's latest report.
+/// Each GPU's latest report.
 pub type Reports = BTreeMap<PciAddress, DatedReport>;
 
 pub struct DatedReport {
@@ -29,7 +29,7 @@ pub struct DatedReport {
 #[derive(Default)]
 pub struct Output {
     pub reports: Reports,
-    /// The first lines that were about no card.
+    /// The first lines that were about no GPU.
     pub remarks: String,
     pub has_reported: bool,
     pub has_ended: bool,
@@ -97,9 +97,9 @@ fn listen(mut pipe: impl BufRead, columns: &Columns, clock: Clock, shared: &Weak
     }
 }
 
-/// Replaces a card's report, or adds it if there are fewer cards than the limit.
+/// Replaces a GPU's report, or adds it if there are fewer GPUs than the limit.
 pub fn store(reports: &mut Reports, address: PciAddress, report: DatedReport) {
-    if reports.len() < MAX_CARDS || reports.contains_key(&address) {
+    if reports.len() < MAX_GPUS || reports.contains_key(&address) {
         reports.insert(address, report);
     }
 }

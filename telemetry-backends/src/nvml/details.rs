@@ -1,4 +1,4 @@
-//! The readings that are only shown: clocks, energy, fan, links and processes. Many cards lack some of them.
+//! The readings that are only shown: clocks, energy, fan, links and processes. Many GPUs lack some of them.
 
 use nvml_wrapper::enum_wrappers::device::Clock;
 use nvml_wrapper::error::NvmlError;
@@ -43,7 +43,7 @@ impl Details {
         Self {
             core_clock_mhz: device.clock_info(Clock::SM).ok(),
             memory_clock_mhz: device.clock_info(Clock::Memory).ok(),
-            // Some cards without the sensor answer 0.
+            // Some GPUs without the sensor answer 0.
             memory_celsius: memory_celsius.filter(|celsius| celsius.value != 0),
             millijoules: device.total_energy_consumption().ok(),
             limit_milliwatts: device.enforced_power_limit().ok(),

@@ -13,7 +13,7 @@ pub fn of_library(library: &Path, error: &NvmlError) -> ProbeError {
     let library = library.display();
     match error {
         NvmlError::LibloadingError(cause) => ProbeError::absent(format!(
-            "cannot load NVML: {cause}; on a host with NVIDIA cards, install the driver or set telemetry.nvml_library"
+            "cannot load NVML: {cause}; on a host with NVIDIA GPUs, install the driver or set telemetry.nvml_library"
         )),
         NvmlError::DriverNotLoaded | NvmlError::LibraryNotFound => nvidia::not_loaded(),
         NvmlError::NoPermission | NvmlError::OperatingSystem => {
@@ -32,17 +32,17 @@ pub fn of_library(library: &Path, error: &NvmlError) -> ProbeError {
     }
 }
 
-/// For an error that leaves nothing of a card to read.
-pub fn of_card(index: u32, error: &NvmlError) -> ProbeError {
+/// For an error that leaves nothing of a GPU to read.
+pub fn of_gpu(index: u32, error: &NvmlError) -> ProbeError {
     match error {
         NvmlError::NoPermission | NvmlError::OperatingSystem => ProbeError::unsupported(format!(
-            "NVML has no permission to open card {index}; {ACCESS_REMEDY}; {CONTAINER_REMEDY}"
+            "NVML has no permission to open GPU {index}; {ACCESS_REMEDY}; {CONTAINER_REMEDY}"
         )),
         NvmlError::InsufficientPower => {
-            ProbeError::failed(format!("NVIDIA card {index} lacks power; check its power cables"))
+            ProbeError::failed(format!("NVIDIA GPU {index} lacks power; check its power cables"))
         }
-        NvmlError::InvalidArg => ProbeError::lost(format!("NVML no longer knows card {index}; {LOST_REMEDY}")),
-        _ => ProbeError::lost(format!("NVIDIA card {index} doesn't answer: {}; {LOST_REMEDY}", in_words(error))),
+        NvmlError::InvalidArg => ProbeError::lost(format!("NVML no longer knows GPU {index}; {LOST_REMEDY}")),
+        _ => ProbeError::lost(format!("NVIDIA GPU {index} doesn't answer: {}; {LOST_REMEDY}", in_words(error))),
     }
 }
 
@@ -74,13 +74,13 @@ fn in_words(error: &NvmlError) -> String {
     format!("{words} (NVML error {code})")
 }
 
-/// The card has gone, rather than one query.
+/// The GPU has gone, rather than one query.
 fn is_loss(error: &NvmlError) -> bool {
     use NvmlError::{DriverNotLoaded, GpuLost, LibRmVersionMismatch, ResetRequired, Uninitialized};
     matches!(error, GpuLost | ResetRequired | Uninitialized | DriverNotLoaded | LibRmVersionMismatch)
 }
 
-/// The card, the driver or the container doesn't offer the query, so a new process would get the same answer.
+/// The GPU, the driver or the container doesn't offer the query, so a new process would get the same answer.
 pub fn is_refusal(error: &NvmlError) -> bool {
     use NvmlError::{FailedToLoadSymbol, FunctionNotFound, NoPermission, NotSupported, UnexpectedVariant};
     matches!(
@@ -89,7 +89,7 @@ pub fn is_refusal(error: &NvmlError) -> bool {
     )
 }
 
-/// The outer error is the loss of the card, which ends the read. The inner one is about this query alone.
+/// The outer error is the loss of the GPU, which ends the read. The inner one is about this query alone.
 pub fn unless_lost<T>(answer: Answer<T>) -> Answer<Answer<T>> {
     match answer {
         Err(error) if is_loss(&error) => Err(error),

@@ -1,4 +1,4 @@
-//! One open NVML card. It shares no state with the others, so it can be read on any thread.
+//! One open NVML GPU. It shares no state with the others, so it can be read on any thread.
 
 use std::iter;
 use std::path::Path;
@@ -14,13 +14,13 @@ use crate::clock::{Clock, DETAILS_PERIOD, HEALTH_PERIOD};
 use crate::ffi::nvml::{Answer, Handle, XidEvents};
 use crate::nvidia::{self, UNNAMED, VENDOR};
 use crate::sysfs::power::PowerState;
-use crate::{Card, Field, PciAddress, Reading};
+use crate::{Description, Field, PciAddress, Reading};
 
-/// A card in an XID storm must not hold up the read; the rest wait for the next.
+/// A GPU in an XID storm must not hold up the read; the rest wait for the next.
 const MAX_XIDS_PER_READ: usize = 64;
 const HEALTH_IS_LATE: &str = "the driver is slow to answer this query; if that lasts, see the kernel's log";
 
-pub struct Gpu {
+pub struct NvmlGpu {
     handle: Handle,
     power_state: PowerState,
     load: Load,
@@ -33,7 +33,7 @@ pub struct Gpu {
     xids: Option<XidEvents>,
 }
 
-impl Gpu {
+impl NvmlGpu {
     pub fn new(handle: Handle, sysfs_root: &Path) -> Self {
         Self {
             power_state: address(&handle).map(|address| PowerState::at(sysfs_root, address)).unwrap_or_default(),
@@ -48,25 +48,25 @@ impl Gpu {
         }
     }
 
-    pub fn describe(&self) -> Answer<Card> {
+    pub fn describe(&self) -> Answer<Description> {
         let device = self.handle.device();
         let name = unless_lost(self.handle.name())?.unwrap_or_else(|_| UNNAMED.to_owned());
-        let mut card = Card::new(name, VENDOR);
-        card.uuid = unless_lost(device.uuid())?.ok();
-        card.pci = address(&self.handle);
-        card.driver = device.nvml().sys_driver_version().ok();
+        let mut gpu = Description::new(name, VENDOR);
+        gpu.uuid = unless_lost(device.uuid())?.ok();
+        gpu.pci = address(&self.handle);
+        gpu.driver = device.nvml().sys_driver_version().ok();
         if let Ok(minor) = device.minor_number() {
-            card.device_files.push(format!("/dev/nvidia{minor}").into());
+            gpu.device_files.push(format!("/dev/nvidia{minor}").into());
         }
         match load::memory(&self.handle) {
-            Ok(memory) => card.set_memory_total(Ok(memory.total)),
-            Err(NvmlError::NotSupported) if nvidia::shares_system_memory(&card.name) => {
-                card.shares_system_memory = true;
+            Ok(memory) => gpu.set_memory_total(Ok(memory.total)),
+            Err(NvmlError::NotSupported) if nvidia::shares_system_memory(&gpu.name) => {
+                gpu.shares_system_memory = true;
             }
-            Err(error) if is_refusal(&error) => card.set_memory_total(Err(of_query(&error))),
+            Err(error) if is_refusal(&error) => gpu.set_memory_total(Err(of_query(&error))),
             Err(error) => return Err(error),
         }
-        Ok(card)
+        Ok(gpu)
     }
 
     /// Only the load and memory queries can delay this, and each runs once at most.
@@ -139,5 +139,5 @@ fn address(handle: &Handle) -> Option<PciAddress> {
 
 const _: () = {
     const fn assert_send<T: Send>() {}
-    assert_send::<Gpu>();
+    assert_send::<NvmlGpu>();
 };

@@ -1,4 +1,4 @@
-//! What the lending rules need besides load: temperature, memory errors, and whether the card needs a reset.
+//! What the lending rules need besides load: temperature, memory errors, and whether the GPU needs a reset.
 
 use nvml_wrapper::enum_wrappers::device::{EccCounter, MemoryError, TemperatureSensor};
 use nvml_wrapper::error::NvmlError;

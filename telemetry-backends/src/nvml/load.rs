@@ -11,9 +11,9 @@ use crate::nvidia::{self, MIG_HIDES_LOAD, SHARED_MEMORY};
 use crate::{Field, Reading};
 
 pub struct Load {
-    /// When to ask again for what the card has refused.
+    /// When to ask again for what the GPU has refused.
     retry_timer: Timer,
-    /// Why the card gives no utilization, while it refuses to.
+    /// Why the GPU gives no utilization, while it refuses to.
     compute_refusal: Option<String>,
     has_given_compute: bool,
     memory_refusal: Option<String>,
@@ -40,7 +40,7 @@ impl Load {
         }
     }
 
-    /// An error means that the card is lost. The failure of one query is explained in `reading` instead.
+    /// An error means that the GPU is lost. The failure of one query is explained in `reading` instead.
     pub fn read(&mut self, handle: &Handle, now: Duration, reading: &mut Reading) -> Answer<()> {
         if self.retry_timer.is_due(now) {
             self.retry_timer.restart(now);
@@ -49,7 +49,7 @@ impl Load {
         let compute_failure = self.read_compute(handle, reading)?;
         let memory_failure = self.read_memory(handle, reading)?;
         if let (Some(_), Some(error)) = (compute_failure, memory_failure) {
-            // Some drivers report a card that fell off the bus as an unknown error in every query.
+            // Some drivers report a GPU that fell off the bus as an unknown error in every query.
             return Err(error);
         }
         let device = handle.device();
@@ -79,7 +79,7 @@ impl Load {
                     return Ok(Some(error));
                 }
                 Err(_) if is_mig_on(handle) => self.compute_refusal = Some(MIG_HIDES_LOAD.to_owned()),
-                // The card can give its load, so it is the library that has gone wrong. A new process may do better.
+                // The GPU can give its load, so it is the library that has gone wrong. A new process may do better.
                 Err(error) if self.has_given_compute => {
                     reading.explain(Field::Compute, format!("the query worked before, and now {}", of_query(&error)));
                 }
@@ -154,7 +154,7 @@ impl VideoEngine {
             Ok(percent) => return Ok(Some(percent.into())),
             Err(error) => error,
         };
-        // Many cards have no such engine, which needs no explanation.
+        // Many GPUs have no such engine, which needs no explanation.
         if !matches!(error, NvmlError::NotSupported) {
             reading.explain(self.field, of_query(&error));
         }

@@ -1,4 +1,4 @@
-//! The NVML back end. Keys are NVML's indexes, which it gives without opening a card.
+//! The NVML backend. Keys are NVML's indexes, which it gives without opening a GPU.
 
 mod details;
 mod errors;
@@ -13,12 +13,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use nvml_wrapper::Nvml;
 use nvml_wrapper::error::NvmlError;
 
-use self::gpu::Gpu;
+use self::gpu::NvmlGpu;
 use crate::clock::Clock;
 use crate::ffi::nvml::Handle;
-use crate::lines::{Answer, MAX_CARDS, Op};
+use crate::lines::{Answer, MAX_GPUS, Op};
 use crate::nvidia::DriverState;
-use crate::{Card, GpuProbe, ProbeError, Reading, Settings, Task};
+use crate::{Description, GpuProbe, ProbeError, Reading, Settings, Task};
 
 /// Containers get no bare `.so`.
 const LIBRARY: &str = "libnvidia-ml.so.1";
@@ -36,21 +36,21 @@ struct Session {
     slots: BTreeMap<u32, Arc<Slot>>,
 }
 
-/// One index, and its card once that has been opened.
+/// One index, and its GPU once that has been opened.
 struct Slot {
     nvml: Arc<Nvml>,
     index: u32,
     sysfs_root: PathBuf,
-    gpu: Mutex<Option<Gpu>>,
+    gpu: Mutex<Option<NvmlGpu>>,
 }
 
 impl Slot {
-    fn ask<T>(&self, ask: impl FnOnce(&mut Gpu) -> Result<T, NvmlError>) -> Result<T, ProbeError> {
-        let explain = |error| errors::of_card(self.index, &error);
+    fn ask<T>(&self, ask: impl FnOnce(&mut NvmlGpu) -> Result<T, NvmlError>) -> Result<T, ProbeError> {
+        let explain = |error| errors::of_gpu(self.index, &error);
         let mut open = self.gpu.lock().unwrap_or_else(PoisonError::into_inner);
         let mut gpu = match open.take() {
             Some(gpu) => gpu,
-            None => Gpu::new(Handle::open(&self.nvml, self.index).map_err(explain)?, &self.sysfs_root),
+            None => NvmlGpu::new(Handle::open(&self.nvml, self.index).map_err(explain)?, &self.sysfs_root),
         };
         // After an error it stays closed, so that the next request opens it anew.
         let answer = ask(&mut gpu).map_err(explain)?;
@@ -68,7 +68,7 @@ impl NvmlProbe {
     fn count(&mut self) -> Result<u32, NvmlError> {
         let driver = DriverState::look(&self.sysfs_root);
         if self.session.as_ref().is_some_and(|session| session.driver != driver) {
-            // NVML looks for cards again only once it has been shut down.
+            // NVML looks for GPUs again only once it has been shut down.
             self.session = None;
         }
         let session = match self.session.take() {
@@ -79,7 +79,7 @@ impl NvmlProbe {
             }
         };
         let count = session.nvml.device_count()?;
-        // Without a card the library is shut down, so that the next call looks again.
+        // Without a GPU the library is shut down, so that the next call looks again.
         if count > 0 {
             self.session = Some(session);
         }
@@ -88,7 +88,7 @@ impl NvmlProbe {
 
     fn slot(&mut self, key: &str) -> Result<Arc<Slot>, ProbeError> {
         let (Some(session), Ok(index)) = (&mut self.session, key.parse()) else {
-            return Err(ProbeError::lost(format!("NVML lists no card {key:?}")));
+            return Err(ProbeError::lost(format!("NVML lists no GPU {key:?}")));
         };
         let slot = session.slots.entry(index).or_insert_with(|| {
             let nvml = Arc::clone(&session.nvml);
@@ -101,13 +101,13 @@ impl NvmlProbe {
 impl GpuProbe for NvmlProbe {
     fn list(&mut self) -> Result<Vec<String>, ProbeError> {
         let count = self.count().map_err(|error| errors::of_library(&self.library, &error))?;
-        if count as usize > MAX_CARDS {
-            return Err(ProbeError::failed(format!("NVML counts {count} cards, and the limit is {MAX_CARDS}")));
+        if count as usize > MAX_GPUS {
+            return Err(ProbeError::failed(format!("NVML counts {count} GPUs, and the limit is {MAX_GPUS}")));
         }
         Ok((0..count).map(|index| index.to_string()).collect())
     }
 
-    fn describe(&mut self, key: &str) -> Result<Card, ProbeError> {
+    fn describe(&mut self, key: &str) -> Result<Description, ProbeError> {
         self.slot(key)?.ask(|gpu| gpu.describe())
     }
 

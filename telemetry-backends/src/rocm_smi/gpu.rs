@@ -1,11 +1,11 @@
-//! What ROCm-SMI measures on one card.
+//! What ROCm-SMI measures on one GPU.
 
 use super::library::reason;
 use crate::clock::{Clock, HEALTH_PERIOD, Timer};
 use crate::ffi::rocm::{Rocm, Sensor, Status};
 use crate::{Field, ProbeError, Reading};
 
-pub struct Gpu {
+pub struct RocmGpu {
     index: u32,
     has_given_load: bool,
     health_timer: Timer,
@@ -13,7 +13,7 @@ pub struct Gpu {
     microwatts: Result<u64, Status>,
 }
 
-impl Gpu {
+impl RocmGpu {
     pub fn new(index: u32) -> Self {
         Self {
             index,
@@ -35,7 +35,7 @@ impl Gpu {
         let memory = rocm.memory_used(self.index);
         if let (Err(status), Err(_)) = (load, memory) {
             return Err(ProbeError::failed(format!(
-                "ROCm-SMI gives neither load nor memory for card {}: {}",
+                "ROCm-SMI gives neither load nor memory for GPU {}: {}",
                 self.index,
                 reason(status)
             )));
@@ -63,7 +63,7 @@ impl Gpu {
             }
             // The library gives the same status for amdgpu's EPERM as for a missing file.
             Err(Status::NOT_SUPPORTED) if self.has_given_load => {
-                let reason = "the card may be resetting or suspended; if that lasts, see the kernel's log";
+                let reason = "the GPU may be resetting or suspended; if that lasts, see the kernel's log";
                 reading.explain(Field::Compute, reason);
             }
             Err(status) => {

@@ -9,7 +9,7 @@ use crate::ffi::rocm::{Rocm, Status};
 const FOLDERS: &[&str] = &["", "/opt/rocm/lib"];
 /// The soname differs between releases and packagers.
 const SUFFIXES: &[&str] = &[".1", ".7", ".6", ".5", ""];
-pub const SYSFS_REMEDY: &str = "the sysfs back end reads AMD cards without it";
+pub const SYSFS_REMEDY: &str = "the sysfs backend reads AMD GPUs without it";
 /// ROCm 5.5.1, as AMD's file names spell it.
 const FIRST_SAFE_RELEASE: u32 = 50501;
 
@@ -51,7 +51,7 @@ fn cannot_load(cause: &str) -> ProbeError {
 }
 
 /// Before 5.5.1, a process that dies in a query breaks a mutex that the whole host shares, and the agent kills a
-/// back end that hangs.
+/// backend that hangs.
 ///
 /// The library's own version can't tell: Debian's 5.2.3 calls itself 1.0.0, and conda-forge's 5.7.1 says 5.0.0.
 fn survives_a_kill(rocm: &Rocm) -> bool {
@@ -70,7 +70,7 @@ fn release_in_name(file: &Path) -> Option<u32> {
 
 pub fn reason(status: Status) -> String {
     match status {
-        Status::NOT_SUPPORTED => "the card or its driver doesn't support this query".to_owned(),
+        Status::NOT_SUPPORTED => "the GPU or its driver doesn't support this query".to_owned(),
         Status::NOT_IMPLEMENTED => "ROCm-SMI doesn't implement this query for this device".to_owned(),
         Status::PERMISSION => "permission denied; add the agent's user to the render and video groups".to_owned(),
         Status::NO_SUCH_SYMBOL => "the library lacks this query; upgrade ROCm".to_owned(),

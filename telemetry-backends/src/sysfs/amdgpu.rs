@@ -1,4 +1,4 @@
-//! One card of the amdgpu driver.
+//! One GPU of the amdgpu driver.
 
 use std::fs::{self, File};
 use std::io;
@@ -16,7 +16,7 @@ use crate::{Field, ProbeError, Reading};
 
 pub struct Amdgpu {
     path: PathBuf,
-    /// Held open so that a card plugged in at the same address can't get the same inode.
+    /// Held open so that a GPU plugged in at the same address can't get the same inode.
     _folder: File,
     inode: u64,
     files: Files,
@@ -24,7 +24,7 @@ pub struct Amdgpu {
     details: Background<Reading>,
 }
 
-/// Which of the driver's files this card has.
+/// Which of the driver's files this GPU has.
 struct Files {
     power_state: PowerState,
     load: Attribute,
@@ -40,7 +40,7 @@ struct Files {
     details: DetailFiles,
 }
 
-/// The driver gives 0 for a card that has none.
+/// The driver gives 0 for a GPU that has none.
 pub fn uuid(device: &Device) -> Option<String> {
     let digits = text(device.path.join("unique_id"))?;
     match u64::from_str_radix(digits.trim_start_matches("0x"), 16) {
@@ -102,7 +102,7 @@ impl Amdgpu {
         })
     }
 
-    /// A driver that is still starting adds files after the card appears.
+    /// A driver that is still starting adds files after the GPU appears.
     pub fn find_files_again(&mut self, device: &Device) {
         self.files = Files::find(device);
     }
@@ -115,7 +115,7 @@ impl Amdgpu {
         Ok(())
     }
 
-    /// `add_basics` supplies load, VRAM use, temperature and power. It runs only if the card is there and awake.
+    /// `add_basics` supplies load, VRAM use, temperature and power. It runs only if the GPU is there and awake.
     pub fn read(
         &mut self,
         clock: Clock,
@@ -172,7 +172,7 @@ fn attributes(paths: [Option<PathBuf>; 2]) -> Vec<Attribute> {
 
 fn gone(path: &Path, error: &io::Error) -> ProbeError {
     let path = path.display();
-    ProbeError::lost(format!("the card at {path} was unplugged or lost its driver: {error}; see the kernel's log"))
+    ProbeError::lost(format!("the GPU at {path} was unplugged or lost its driver: {error}; see the kernel's log"))
 }
 
 fn first_that_works(sensors: &mut [Attribute], quantity: &str) -> Result<f64, String> {
@@ -183,5 +183,5 @@ fn first_that_works(sensors: &mut [Attribute], quantity: &str) -> Result<f64, St
             Err(reason) => first_failure = first_failure.or(Some(reason)),
         }
     }
-    Err(first_failure.unwrap_or_else(|| format!("the driver shows no {quantity} sensor for this card")))
+    Err(first_failure.unwrap_or_else(|| format!("the driver shows no {quantity} sensor for this GPU")))
 }

@@ -44,7 +44,7 @@ impl Attribute {
         Self { path, file: None }
     }
 
-    /// `None` for a file that this card or kernel doesn't have, so that it isn't looked for on every read.
+    /// `None` for a file that this GPU or kernel doesn't have, so that it isn't looked for on every read.
     pub fn if_present(path: PathBuf) -> Option<Self> {
         if path.exists() { Some(Self::new(path)) } else { None }
     }
@@ -77,11 +77,11 @@ impl Attribute {
         // amdgpu's own answer, not the file's mode, which gives EACCES.
         if matches!(Errno::from_io_error(error), Some(Errno::PERM | Errno::BUSY)) {
             return format!(
-                "cannot read {path}: the card is resetting or suspended; if that lasts, see the kernel's log"
+                "cannot read {path}: the GPU is resetting or suspended; if that lasts, see the kernel's log"
             );
         }
         match error.kind() {
-            io::ErrorKind::NotFound => format!("there is no {path}: this card or kernel doesn't report it"),
+            io::ErrorKind::NotFound => format!("there is no {path}: this GPU or kernel doesn't report it"),
             io::ErrorKind::PermissionDenied => format!("cannot read {path}: {error}; let the agent's user read it"),
             _ => format!("cannot read {path}: {error}; see the kernel's log"),
         }

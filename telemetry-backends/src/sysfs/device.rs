@@ -9,7 +9,7 @@ use super::names::{self, PciId};
 use crate::{Form, PciAddress, ProbeError};
 
 const DISPLAY_CLASS: &str = "0x03";
-/// Cards without a display engine, such as AMD's Instinct MI300.
+/// GPUs without a display engine, such as AMD's Instinct MI300.
 const ACCELERATOR_CLASS: &str = "0x12";
 /// Display drivers of devices that have no PCI id to go by.
 const CONSOLE_DRIVERS: &[&str] = &[
@@ -52,7 +52,7 @@ pub fn scan(root: &Path) -> Result<BTreeMap<String, Device>, ProbeError> {
         let key = device.pci.map_or_else(|| file_name(&node).to_owned(), String::from);
         devices.entry(key).or_insert(device);
     }
-    // A card has no DRM node without a driver, under vfio-pci, or on a server that doesn't load nvidia-drm.
+    // A GPU has no DRM node without a driver, under vfio-pci, or on a server that doesn't load nvidia-drm.
     for path in entries(root.join("bus/pci/devices")) {
         if let Entry::Vacant(unseen) = devices.entry(file_name(&path).to_owned()) {
             let Some(device) = gpu_on_pci_bus(path) else { continue };
@@ -112,7 +112,7 @@ impl Device {
         entries(self.path.join("hwmon")).into_iter().next()
     }
 
-    /// Only an APU has a northbridge voltage. A missing memory vendor proves nothing: many discrete cards lack it.
+    /// Only an APU has a northbridge voltage. A missing memory vendor proves nothing: many discrete GPUs lack it.
     pub fn is_amd_apu(&self) -> bool {
         let Some(hwmon) = self.hwmon() else { return false };
         text(hwmon.join("in1_label")).as_deref() == Some("vddnb")
@@ -141,7 +141,7 @@ impl Device {
             .collect()
     }
 
-    /// Why sysfs has no readings for a card of any driver but amdgpu.
+    /// Why sysfs has no readings for a GPU of any driver but amdgpu.
     pub fn why_unreadable(&self) -> String {
         if self.form() == Form::Display {
             return "it drives a console and computes nothing".to_owned();
@@ -149,7 +149,7 @@ impl Device {
         match self.driver.as_deref() {
             None => "no driver is bound to it; install and load its vendor's driver".to_owned(),
             Some("nvidia") => {
-                "NVIDIA's driver puts no readings in sysfs, so the nvml or nvidia-smi back end must work".to_owned()
+                "NVIDIA's driver puts no readings in sysfs, so the nvml or nvidia-smi backend must work".to_owned()
             }
             Some(driver @ ("vfio-pci" | "pci-stub")) => {
                 format!("{driver} holds it for a virtual machine; run the agent there, or rebind its vendor's driver")
@@ -157,7 +157,7 @@ impl Device {
             Some(driver) => {
                 let remedy = match driver {
                     "nouveau" => "install NVIDIA's driver",
-                    "radeon" => "switch to amdgpu if it supports the card",
+                    "radeon" => "switch to amdgpu if it supports the GPU",
                     _ => "a plugin can supply them",
                 };
                 format!("the {driver} driver puts neither load nor memory size in sysfs; {remedy}")

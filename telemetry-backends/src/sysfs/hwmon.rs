@@ -1,4 +1,4 @@
-//! A card's folder of sensors. Their numbers differ between cards, so most are found by their labels.
+//! A GPU's folder of sensors. Their numbers differ between GPUs, so most are found by their labels.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! The sysfs back end: reads amdgpu cards, and lists every other with the reason that it can't.
+//! The sysfs backend: reads amdgpu GPUs, and lists every other with the reason that it can't.
 
 pub mod amdgpu;
 pub mod attribute;
@@ -17,7 +17,7 @@ use self::attribute::text;
 use self::device::Device;
 use self::names::PciId;
 use crate::clock::Clock;
-use crate::{Card, GpuProbe, ProbeError, Reading};
+use crate::{Description, GpuProbe, ProbeError, Reading};
 
 pub struct SysfsProbe {
     root: PathBuf,
@@ -43,26 +43,26 @@ impl SysfsProbe {
         self.devices.get(key).filter(|device| device.path.exists()).ok_or_else(gone)
     }
 
-    /// Like `describe`, with the size of an amdgpu card's VRAM from `vram_total`.
+    /// Like `describe`, with the size of an amdgpu GPU's VRAM from `vram_total`.
     pub fn describe_with(
         &mut self,
         key: &str,
         vram_total: impl FnOnce(&Device) -> Result<u64, String>,
-    ) -> Result<Card, ProbeError> {
+    ) -> Result<Description, ProbeError> {
         let device = self.device(key)?.clone();
-        let mut card = Card::new(self.name(&device), device.vendor());
-        card.pci = device.pci;
-        card.form = device.form();
-        card.device_files = device.device_files();
+        let mut gpu = Description::new(self.name(&device), device.vendor());
+        gpu.pci = device.pci;
+        gpu.form = device.form();
+        gpu.device_files = device.device_files();
         if !device.is_amdgpu() {
-            card.unreadable = Some(device.why_unreadable());
-            return Ok(card);
+            gpu.unreadable = Some(device.why_unreadable());
+            return Ok(gpu);
         }
-        card.uuid = amdgpu::uuid(&device);
-        card.driver = Some(amdgpu::driver_version(&self.root));
+        gpu.uuid = amdgpu::uuid(&device);
+        gpu.driver = Some(amdgpu::driver_version(&self.root));
         let gtt_total = amdgpu::apu_gtt_total(&device).unwrap_or(0);
-        card.set_memory_total(vram_total(&device).map(|vram_total| vram_total.saturating_add(gtt_total)));
-        Ok(card)
+        gpu.set_memory_total(vram_total(&device).map(|vram_total| vram_total.saturating_add(gtt_total)));
+        Ok(gpu)
     }
 
     /// Like `read`, with some readings from `add_basics`. See [`Amdgpu::read`].
@@ -74,13 +74,13 @@ impl SysfsProbe {
         let clock = self.clock;
         let reading = self.amdgpu(key)?.read(clock, add_basics);
         if reading.is_err() {
-            // The next read opens the card anew.
+            // The next read opens the GPU anew.
             self.open.remove(key);
         }
         reading
     }
 
-    /// Opens the card on first use.
+    /// Opens the GPU on first use.
     fn amdgpu(&mut self, key: &str) -> Result<&mut Amdgpu, ProbeError> {
         if !self.open.contains_key(key) {
             let device = self.device(key)?;
@@ -89,7 +89,7 @@ impl SysfsProbe {
             }
             self.open.insert(key.to_owned(), Amdgpu::open(device)?);
         }
-        Ok(self.open.get_mut(key).expect("the card was just opened"))
+        Ok(self.open.get_mut(key).expect("the GPU was just opened"))
     }
 
     fn name(&mut self, device: &Device) -> String {
@@ -107,23 +107,23 @@ impl GpuProbe for SysfsProbe {
     fn list(&mut self) -> Result<Vec<String>, ProbeError> {
         let was_open = mem::take(&mut self.open);
         self.devices = device::scan(&self.root)?;
-        for (key, mut card) in was_open {
+        for (key, mut gpu) in was_open {
             let Some(device) = self.devices.get(&key) else { continue };
-            if device.is_amdgpu() && card.check_presence().is_ok() {
-                card.find_files_again(device);
-                self.open.insert(key, card);
+            if device.is_amdgpu() && gpu.check_presence().is_ok() {
+                gpu.find_files_again(device);
+                self.open.insert(key, gpu);
             }
         }
         Ok(self.devices.keys().cloned().collect())
     }
 
-    fn describe(&mut self, key: &str) -> Result<Card, ProbeError> {
+    fn describe(&mut self, key: &str) -> Result<Description, ProbeError> {
         self.describe_with(key, amdgpu::vram_total)
     }
 
     fn read(&mut self, key: &str) -> Result<Reading, ProbeError> {
-        self.read_with(key, |card, reading| {
-            card.add_basics(reading);
+        self.read_with(key, |gpu, reading| {
+            gpu.add_basics(reading);
             Ok(())
         })
     }

@@ -1,4 +1,4 @@
-//! Whether the kernel has powered a card down. Asking doesn't wake it.
+//! Whether the kernel has powered a GPU down. Asking doesn't wake it.
 
 use std::path::Path;
 

@@ -1,20 +1,20 @@
-//! Requests whose cards are worked on together.
+//! Requests whose GPUs are worked on together.
 
 use std::sync::{Arc, Barrier};
 
 use crate::lines::{Answer, Op, Request};
-use crate::{Card, GpuProbe, ProbeError, Reading, Task, serve};
+use crate::{Description, GpuProbe, ProbeError, Reading, Task, serve};
 
 /// The tasks of "a" and "b" each wait for the other. "c" has none.
-struct WaitingCards(Arc<Barrier>);
+struct WaitingGpus(Arc<Barrier>);
 
-impl GpuProbe for WaitingCards {
+impl GpuProbe for WaitingGpus {
     fn list(&mut self) -> Result<Vec<String>, ProbeError> {
         Ok(vec!["a".into(), "b".into(), "c".into()])
     }
 
-    fn describe(&mut self, _key: &str) -> Result<Card, ProbeError> {
-        Ok(Card::default())
+    fn describe(&mut self, _key: &str) -> Result<Description, ProbeError> {
+        Ok(Description::default())
     }
 
     fn read(&mut self, _key: &str) -> Result<Reading, ProbeError> {
@@ -34,13 +34,13 @@ impl GpuProbe for WaitingCards {
 }
 
 #[test]
-fn tasks_run_together_and_a_card_without_one_is_read_after_them() {
+fn tasks_run_together_and_a_gpu_without_one_is_read_after_them() {
     let mut request = Request::new(Op::Read, vec!["c".into(), "a".into(), "b".into()]);
     request.at_once = true;
     let input = serde_json::to_vec(&request).unwrap();
     let mut output = Vec::new();
 
-    serve(&mut WaitingCards(Arc::new(Barrier::new(2))), &input[..], &mut output).unwrap();
+    serve(&mut WaitingGpus(Arc::new(Barrier::new(2))), &input[..], &mut output).unwrap();
 
     let text = String::from_utf8(output).unwrap();
     let mut lines: Vec<_> = text.lines().collect();

@@ -103,19 +103,19 @@ impl Host {
         device
     }
 
-    /// A healthy card, with a device id that no pci.ids names.
+    /// A healthy GPU, with a device id that no pci.ids names.
     pub fn amd(&self, number: u32, address: &str) -> Device {
-        let card = self.pci_device(address, "1002:FFFE", "amdgpu");
-        card.node(&format!("card{number}")).node(&format!("renderD{}", 128 + number));
-        card.set("product_name", "Simulated Radeon").set("unique_id", format!("a1b2c3d4e5f6{number:02x}"));
-        card.set("mem_info_vram_total", (24560 * MIB).to_string()).set("mem_info_vram_used", (1000 * MIB).to_string());
-        card.set("gpu_busy_percent", "5").sensor("name", "amdgpu").sensor("in0_label", "vddgfx");
-        card.sensor("temp1_label", "edge").sensor("temp1_input", "50000").sensor("power1_average", "68000000");
-        card.sensor("temp2_label", "junction").sensor("temp2_input", "61000");
-        card
+        let gpu = self.pci_device(address, "1002:FFFE", "amdgpu");
+        gpu.node(&format!("card{number}")).node(&format!("renderD{}", 128 + number));
+        gpu.set("product_name", "Simulated Radeon").set("unique_id", format!("a1b2c3d4e5f6{number:02x}"));
+        gpu.set("mem_info_vram_total", (24560 * MIB).to_string()).set("mem_info_vram_used", (1000 * MIB).to_string());
+        gpu.set("gpu_busy_percent", "5").sensor("name", "amdgpu").sensor("in0_label", "vddgfx");
+        gpu.sensor("temp1_label", "edge").sensor("temp1_input", "50000").sensor("power1_average", "68000000");
+        gpu.sensor("temp2_label", "junction").sensor("temp2_input", "61000");
+        gpu
     }
 
-    /// As much of the compute driver's topology as ROCm-SMI needs: a processor, then a card on each bus.
+    /// As much of the compute driver's topology as ROCm-SMI needs: a processor, then a GPU on each bus.
     pub fn kfd(&self, buses: &[u32]) {
         for (number, bus) in (0..).zip([0].iter().chain(buses)) {
             let node = self.sys.join(format!("class/kfd/kfd/topology/nodes/{number}"));

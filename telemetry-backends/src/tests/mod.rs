@@ -1,4 +1,4 @@
-//! The back ends on made-up hosts. These tests are inside the crate so that they can set its clock.
+//! The backends on made-up hosts. These tests are inside the crate so that they can set its clock.
 
 mod at_once;
 mod host;

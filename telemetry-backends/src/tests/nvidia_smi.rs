@@ -8,7 +8,7 @@ use super::host::{Host, link, stand_in};
 use super::{MIB, assert_explained, assert_fails, basics};
 use crate::clock::Clock;
 use crate::nvidia_smi::NvidiaSmiProbe;
-use crate::{Backend, Card, ErrorKind, Field, GpuProbe, Reading, Throttle};
+use crate::{Backend, Description, ErrorKind, Field, GpuProbe, Reading, Throttle};
 
 const FIRST: &str = "0000:01:00.0";
 const SECOND: &str = "0000:02:00.0";
@@ -80,8 +80,8 @@ impl Rig {
 }
 
 /// A change to `null` removes the field.
-fn card_with(bus: u8, changes: Value) -> Value {
-    let mut card = json!({
+fn gpu_with(bus: u8, changes: Value) -> Value {
+    let mut gpu = json!({
         "pci.bus_id": format!("00000000:{bus:02X}:00.0"), "uuid": format!("GPU-{bus}"), "name": "Simulated GPU, rev. 2",
         "driver_version": "595.80", "memory.total": "46068", "memory.used": "1235", "utilization.gpu": "9",
         "utilization.encoder": "60", "utilization.decoder": "0", "temperature.gpu": "54", "power.draw": "110.23",
@@ -93,25 +93,25 @@ fn card_with(bus: u8, changes: Value) -> Value {
         "remapped_rows.uncorrectable": "1", "remapped_rows.pending": "No", "remapped_rows.failure": "No",
         "gpu_recovery_action": "None",
     });
-    let fields = card.as_object_mut().unwrap();
+    let fields = gpu.as_object_mut().unwrap();
     fields.extend(changes.as_object().unwrap().clone());
     fields.retain(|_, value| !value.is_null());
-    card
+    gpu
 }
 
-fn card(bus: u8) -> Value {
-    card_with(bus, json!({}))
+fn gpu(bus: u8) -> Value {
+    gpu_with(bus, json!({}))
 }
 
 #[test]
-fn describes_and_reads_a_card_doing_video_work() {
-    let mut rig = rig![card(1)].listed();
-    let wanted = Card {
+fn describes_and_reads_a_gpu_doing_video_work() {
+    let mut rig = rig![gpu(1)].listed();
+    let wanted = Description {
         uuid: Some("GPU-1".into()),
         pci: FIRST.parse().ok(),
         driver: Some("595.80".into()),
         memory_total_bytes: Some(46068 * MIB),
-        ..Card::new("Simulated GPU, rev. 2", "nvidia")
+        ..Description::new("Simulated GPU, rev. 2", "nvidia")
     };
     assert_eq!(rig.probe.describe(FIRST).unwrap(), wanted);
     let reading = rig.read(FIRST);
@@ -126,7 +126,7 @@ fn an_old_tool_is_asked_by_old_names_and_not_for_what_it_lacks() {
         "clocks_event_reasons.active": null, "clocks_throttle_reasons.active": "0x0000000000000080",
         "utilization.encoder": null, "utilization.decoder": null, "mig.mode.current": null,
     });
-    let mut rig = rig![card_with(1, old)].listed();
+    let mut rig = rig![gpu_with(1, old)].listed();
     rig.pass(2);
     let reading = rig.read(FIRST);
     assert_eq!(basics(&reading), (9.0, 1235, 54.0, 110.23));
@@ -137,11 +137,8 @@ fn an_old_tool_is_asked_by_old_names_and_not_for_what_it_lacks() {
 #[test]
 fn placeholders_are_unknown_with_their_reasons() {
     let mut rig = rig![
-        card_with(
-            1,
-            json!({"utilization.gpu": "[N/A]", "utilization.encoder": "[N/A]", "mig.mode.current": "Enabled"})
-        ),
-        card_with(
+        gpu_with(1, json!({"utilization.gpu": "[N/A]", "utilization.encoder": "[N/A]", "mig.mode.current": "Enabled"})),
+        gpu_with(
             2,
             json!({"utilization.gpu": "[Unknown Error]", "power.draw": "[Not Supported]",
             "temperature.gpu": "[Insufficient Permissions]"})
@@ -159,7 +156,7 @@ fn placeholders_are_unknown_with_their_reasons() {
 
 #[test]
 fn only_a_system_on_a_chip_gets_the_host_s_memory() {
-    let sizeless = |bus, name, text| card_with(bus, json!({"name": name, "memory.total": text, "memory.used": text}));
+    let sizeless = |bus, name, text| gpu_with(bus, json!({"name": name, "memory.total": text, "memory.used": text}));
     let mut rig = rig![
         sizeless(1, "Simulated GB10", "[N/A]"),
         sizeless(2, "Simulated GPU", "[N/A]"),
@@ -182,16 +179,16 @@ fn gives_every_reading_that_the_tool_has() {
         "ecc_corrected": 3, "ecc_uncorrected": 0, "remapped_rows_corrected": 2, "remapped_rows_uncorrected": 1,
         "needs_reset": "",
     });
-    assert_eq!(rig![card(1)].listed().read(FIRST), serde_json::from_value(wanted).unwrap());
+    assert_eq!(rig![gpu(1)].listed().read(FIRST), serde_json::from_value(wanted).unwrap());
 }
 
 #[test]
-fn each_sign_that_a_card_needs_a_reset_is_told() {
+fn each_sign_that_a_gpu_needs_a_reset_is_told() {
     let mut rig = rig![
-        card_with(1, json!({"gpu_recovery_action": "Drain and Reset"})),
-        card_with(2, json!({"remapped_rows.pending": "Yes"})),
-        card_with(3, json!({"remapped_rows.failure": "Yes"})),
-        card_with(4, json!({"gpu_recovery_action": "[N/A]", "remapped_rows.pending": "[N/A]"}))
+        gpu_with(1, json!({"gpu_recovery_action": "Drain and Reset"})),
+        gpu_with(2, json!({"remapped_rows.pending": "Yes"})),
+        gpu_with(3, json!({"remapped_rows.failure": "Yes"})),
+        gpu_with(4, json!({"gpu_recovery_action": "[N/A]", "remapped_rows.pending": "[N/A]"}))
     ]
     .listed();
     let mut reason = |bus| rig.read(&format!("0000:0{bus}:00.0")).needs_reset;
@@ -207,7 +204,7 @@ fn an_old_tool_s_fields_are_learnt_once_and_it_still_tells_of_a_reset() {
         "remapped_rows.correctable": null, "remapped_rows.uncorrectable": null, "remapped_rows.pending": null,
         "remapped_rows.failure": null, "gpu_recovery_action": null, "reset_status.reset_required": "Yes",
     });
-    let mut rig = rig![card_with(1, old), SECOND_IS_LOST].listed();
+    let mut rig = rig![gpu_with(1, old), SECOND_IS_LOST].listed();
     assert_eq!(rig.runs().len(), 3);
     assert!(rig.read(FIRST).needs_reset.unwrap().contains("Reset"));
 
@@ -217,9 +214,9 @@ fn an_old_tool_s_fields_are_learnt_once_and_it_still_tells_of_a_reset() {
 }
 
 #[test]
-fn a_card_that_answers_only_by_asking_for_a_reset_is_read_as_needing_one() {
+fn a_gpu_that_answers_only_by_asking_for_a_reset_is_read_as_needing_one() {
     let refusal = "[GPU requires reset]";
-    let mut rig = rig![card_with(1, json!({"utilization.gpu": refusal, "memory.used": refusal}))].listed();
+    let mut rig = rig![gpu_with(1, json!({"utilization.gpu": refusal, "memory.used": refusal}))].listed();
     let reading = rig.read(FIRST);
     assert_explained(&reading, Field::Compute, "must be reset");
     assert!(reading.needs_reset.unwrap().contains("refuses"));
@@ -227,8 +224,8 @@ fn a_card_that_answers_only_by_asking_for_a_reset_is_read_as_needing_one() {
 }
 
 #[test]
-fn an_error_line_between_good_rows_blames_its_own_card_until_it_heals() {
-    let mut rig = rig![card(1), SECOND_IS_LOST, "WARNING: infoROM is corrupted at gpu 0000:03:00.0", card(3)];
+fn an_error_line_between_good_rows_blames_its_own_gpu_until_it_heals() {
+    let mut rig = rig![gpu(1), SECOND_IS_LOST, "WARNING: infoROM is corrupted at gpu 0000:03:00.0", gpu(3)];
     assert_eq!(rig.probe.list().unwrap(), [FIRST, SECOND, "0000:03:00.0"]);
     assert_fails(rig.probe.describe(SECOND), ErrorKind::Lost, "Unknown Error");
     rig.host.take_log();
@@ -238,14 +235,14 @@ fn an_error_line_between_good_rows_blames_its_own_card_until_it_heals() {
     }
 
     assert_eq!(rig.runs(), [("-lms 1000 -i 0000:01:00.0,0000:03:00.0".to_owned(), true)]);
-    rig.script(json!([card(1), card(2), card(3)]));
+    rig.script(json!([gpu(1), gpu(2), gpu(3)]));
     rig.probe.list().unwrap();
     assert_eq!(rig.probe.describe(SECOND).unwrap().uuid.unwrap(), "GPU-2");
 }
 
 #[test]
-fn a_tool_that_gives_up_at_a_lost_card_is_run_again_without_it() {
-    let mut rig = rig![card(1), card(2)].listed();
+fn a_tool_that_gives_up_at_a_lost_gpu_is_run_again_without_it() {
+    let mut rig = rig![gpu(1), gpu(2)].listed();
     rig.read(FIRST);
     rig.read(SECOND);
     rig.host.take_log();
@@ -260,7 +257,7 @@ fn a_tool_that_gives_up_at_a_lost_card_is_run_again_without_it() {
 
 #[test]
 fn one_process_serves_every_list_and_read_and_ends_with_the_probe() {
-    let mut rig = rig![card(1), card(2)];
+    let mut rig = rig![gpu(1), gpu(2)];
     for _ in 0..5 {
         assert_eq!(rig.probe.list().unwrap(), [FIRST, SECOND]);
         rig.follow(&[FIRST, SECOND]);
@@ -275,9 +272,9 @@ fn one_process_serves_every_list_and_read_and_ends_with_the_probe() {
 }
 
 #[test]
-fn a_card_that_sleeps_or_is_no_longer_read_is_left_out() {
+fn a_gpu_that_sleeps_or_is_no_longer_read_is_left_out() {
     for sleeps in [true, false] {
-        let mut rig = rig![card(1), card(2)];
+        let mut rig = rig![gpu(1), gpu(2)];
         let device = rig.host.pci_device(SECOND, "10DE:26B9", "nvidia");
         rig = rig.listed();
         rig.follow(&[FIRST, SECOND]);
@@ -295,15 +292,15 @@ fn a_card_that_sleeps_or_is_no_longer_read_is_left_out() {
 
 #[test]
 fn an_old_row_is_never_served() {
-    let mut rig = rig![card(1)].listed();
-    rig.script(json!([card_with(1, json!({"utilization.gpu": "80"}))]));
+    let mut rig = rig![gpu(1)].listed();
+    rig.script(json!([gpu_with(1, json!({"utilization.gpu": "80"}))]));
     rig.pass(2);
     assert_eq!(rig.read(FIRST).compute_percent, Some(80.0));
 }
 
 #[test]
 fn a_tool_that_stays_silent_is_starting_and_then_has_failed() {
-    let mut rig = rig![card(1)].listed();
+    let mut rig = rig![gpu(1)].listed();
     rig.script(json!([]));
     rig.pass(2);
     for _ in 0..5 {
@@ -314,9 +311,9 @@ fn a_tool_that_stays_silent_is_starting_and_then_has_failed() {
 }
 
 #[test]
-fn a_card_plugged_in_later_is_listed() {
-    let mut rig = rig![card(1)].listed();
-    rig.script(json!([card(1), card(2)]));
+fn a_gpu_plugged_in_later_is_listed() {
+    let mut rig = rig![gpu(1)].listed();
+    rig.script(json!([gpu(1), gpu(2)]));
     rig.host.pci_device(SECOND, "10DE:26B9", "nvidia");
     assert_eq!(rig.probe.list().unwrap(), [FIRST, SECOND]);
 }
@@ -344,5 +341,9 @@ fn the_tool_s_own_failures_are_explained() {
 
 #[test]
 fn a_missing_tool_is_absent() {
-    assert_fails(Backend::NvidiaSmi.probe(&Host::new().settings()).list(), ErrorKind::Absent, "telemetry.nvidia_smi");
+    assert_fails(
+        crate::open(Backend::NvidiaSmi, &Host::new().settings()).list(),
+        ErrorKind::Absent,
+        "telemetry.nvidia_smi",
+    );
 }

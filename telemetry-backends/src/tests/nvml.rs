@@ -10,7 +10,7 @@ use super::host::{Host, made_up_time, pass, write};
 use super::{MIB, assert_explained, assert_fails, basics, this_test};
 use crate::lines::{Answer, Op};
 use crate::nvml::NvmlProbe;
-use crate::{Backend, Card, ErrorKind, Field, GpuProbe, GpuProcess, Reading, Throttle};
+use crate::{Backend, Description, ErrorKind, Field, GpuProbe, GpuProcess, Reading, Throttle};
 
 struct Rig {
     probe: NvmlProbe,
@@ -40,7 +40,7 @@ impl Rig {
         self.host.script(&format!("fixed\nlog {}\n{script}", self.host.log_file().display()));
     }
 
-    fn describe(&mut self) -> Card {
+    fn describe(&mut self) -> Description {
         self.probe.describe("0").unwrap()
     }
 
@@ -56,14 +56,14 @@ impl Rig {
 }
 
 #[test]
-fn describes_a_card() {
-    let wanted = Card {
+fn describes_a_gpu() {
+    let wanted = Description {
         uuid: Some("GPU-1".into()),
         pci: "0002:0c:00.0".parse().ok(),
         driver: Some("560.35.03".into()),
         memory_total_bytes: Some(24564 * MIB),
         device_files: vec![PathBuf::from("/dev/nvidia0")],
-        ..Card::new("Simulated GPU", "nvidia")
+        ..Description::new("Simulated GPU", "nvidia")
     };
     assert_eq!(Rig::new("card uuid=GPU-1 domain=2 bus=12").describe(), wanted);
 }
@@ -78,14 +78,14 @@ fn reads_load_video_work_and_health() {
 }
 
 #[test]
-fn an_idle_card_is_not_throttled_and_needs_no_excuse_for_having_no_encoder() {
+fn an_idle_gpu_is_not_throttled_and_needs_no_excuse_for_having_no_encoder() {
     let reading = Rig::new("card throttle=1 encoder=unsupported").read();
     assert_eq!((reading.throttled, reading.encoder_percent, reading.ecc_corrected), (Some(vec![]), None, None));
     assert!(reading.unknown.is_empty());
 }
 
 #[test]
-fn lists_the_most_cards_allowed_without_opening_one() {
+fn lists_the_most_gpus_allowed_without_opening_one() {
     let mut rig = Rig::new(&"card\n".repeat(1024));
     assert_eq!(rig.probe.list().unwrap().len(), 1024);
     assert_eq!(rig.host.take_log(), ["init 0"]);
@@ -101,16 +101,16 @@ fn a_name_that_is_not_utf8_keeps_the_rest_of_its_letters() {
 
 #[test]
 fn a_missing_library_is_absent() {
-    let mut probe = Backend::Nvml.probe(&Host::new().settings());
+    let mut probe = crate::open(Backend::Nvml, &Host::new().settings());
     assert_fails(probe.list(), ErrorKind::Absent, "telemetry.nvml_library");
-    assert_fails(probe.read("0"), ErrorKind::Lost, "lists no card");
+    assert_fails(probe.read("0"), ErrorKind::Lost, "lists no GPU");
 }
 
 #[test]
 fn another_library_is_named_as_such() {
     let host = Host::new();
     host.compile("rocm_smi.c", &[]);
-    assert_fails(Backend::Nvml.probe(&host.settings()).list(), ErrorKind::Unsupported, "is not NVML");
+    assert_fails(crate::open(Backend::Nvml, &host.settings()).list(), ErrorKind::Unsupported, "is not NVML");
 }
 
 #[test]
@@ -135,7 +135,7 @@ fn a_driver_that_is_not_ready_is_explained_and_found_once_it_is() {
 }
 
 #[test]
-fn a_card_plugged_in_later_is_found_by_starting_the_library_again() {
+fn a_gpu_plugged_in_later_is_found_by_starting_the_library_again() {
     let mut rig = Rig::new("card");
     rig.read();
     rig.script("card\ncard");
@@ -159,7 +159,7 @@ fn a_driver_upgraded_underneath_starts_the_library_again() {
 }
 
 #[test]
-fn a_lost_card_fails_alone_and_comes_back() {
+fn a_lost_gpu_fails_alone_and_comes_back() {
     let mut rig = Rig::new("card\ncard");
     for fault in ["fault=lost", "util=unknown total=unknown"] {
         rig.read();
@@ -176,8 +176,8 @@ fn a_lost_card_fails_alone_and_comes_back() {
 #[test]
 fn a_unified_memory_part_shares_system_memory() {
     let mut rig = Rig::new("card name=Simulated_GB10 total=unsupported");
-    let card = rig.describe();
-    assert_eq!((card.shares_system_memory, card.memory_total_bytes, card.unreadable), (true, None, None));
+    let gpu = rig.describe();
+    assert_eq!((gpu.shares_system_memory, gpu.memory_total_bytes, gpu.unreadable), (true, None, None));
     assert_explained(&rig.read(), Field::MemoryUsed, "shares system memory");
 }
 
@@ -216,7 +216,7 @@ fn a_container_s_denials_are_explained() {
 }
 
 #[test]
-fn most_reads_ask_only_for_load_and_memory_that_the_card_has() {
+fn most_reads_ask_only_for_load_and_memory_that_the_gpu_has() {
     let mut rig = Rig::new("card decoder=unsupported");
     rig.read();
     for _ in 1..5 {
@@ -237,7 +237,7 @@ fn load_is_always_new_and_temperature_is_under_five_seconds_old() {
 }
 
 #[test]
-fn sixteen_slow_cards_never_serve_the_last_round_s_temperature() {
+fn sixteen_slow_gpus_never_serve_the_last_round_s_temperature() {
     let mut rig = Rig::new(&"card\n".repeat(16));
     for key in rig.probe.list().unwrap() {
         for celsius in [50.0, 60.0] {
@@ -261,7 +261,7 @@ fn a_query_that_failed_once_is_tried_on_the_next_read() {
 }
 
 #[test]
-fn xids_are_reported_once_on_their_own_card_though_another_refuses_to_register() {
+fn xids_are_reported_once_on_their_own_gpu_though_another_refuses_to_register() {
     let mut rig = Rig::new("card\ncard events=unsupported\ncard");
     let mut xids_after = |script| {
         rig.script(script);
@@ -275,7 +275,7 @@ fn xids_are_reported_once_on_their_own_card_though_another_refuses_to_register()
 }
 
 #[test]
-fn the_xid_of_a_card_that_fell_off_the_bus_is_reported_before_its_loss() {
+fn the_xid_of_a_gpu_that_fell_off_the_bus_is_reported_before_its_loss() {
     let mut rig = Rig::new("card");
     rig.read();
     rig.script("card fault=lost xids=79");
@@ -286,7 +286,7 @@ fn the_xid_of_a_card_that_fell_off_the_bus_is_reported_before_its_loss() {
 }
 
 #[test]
-fn a_sleeping_card_gets_no_query() {
+fn a_sleeping_gpu_gets_no_query() {
     let mut rig = Rig::new("card");
     let device = rig.host.pci_device("0000:01:00.0", "10DE:2684", "nvidia");
     rig.describe();
@@ -298,10 +298,10 @@ fn a_sleeping_card_gets_no_query() {
 }
 
 #[test]
-fn the_cards_before_one_that_hangs_or_crashes_the_library_are_answered() {
+fn the_gpus_before_one_that_hangs_or_crashes_the_library_are_answered() {
     const SETTINGS: &str = "SERVE_NVML_WITH";
     if let Ok(settings) = env::var(SETTINGS) {
-        let mut probe = Backend::Nvml.probe(&serde_json::from_str(&settings).unwrap());
+        let mut probe = crate::open(Backend::Nvml, &serde_json::from_str(&settings).unwrap());
         // The test harness has stdout.
         return crate::serve(&mut *probe, io::stdin().lock(), io::BufWriter::new(io::stderr())).unwrap();
     }
@@ -328,7 +328,7 @@ fn the_cards_before_one_that_hangs_or_crashes_the_library_are_answered() {
 }
 
 #[test]
-fn reads_the_whole_card_with_old_and_new_drivers() {
+fn reads_the_whole_gpu_with_old_and_new_drivers() {
     for flags in [&[][..], &["-DNEW_DRIVER"], &["-DOLD_DRIVER"]] {
         let mut wanted = json!({
             "compute_percent": 5, "memory_percent": 7, "encoder_percent": 0, "decoder_percent": 0,
@@ -441,7 +441,7 @@ fn extras_that_fail_in_any_way_are_unknown_and_the_load_stays() {
 }
 
 #[test]
-fn each_sign_that_a_card_needs_a_reset_shows_within_five_seconds() {
+fn each_sign_that_a_gpu_needs_a_reset_shows_within_five_seconds() {
     let mut rig = Rig::new("card");
     assert_eq!(rig.read().needs_reset, None);
     for (keys, words) in [
@@ -482,8 +482,8 @@ fn many_processes_are_all_listed_once() {
 fn the_first_memory_query_stands_in_however_the_second_fails() {
     for error in ["unknown", "unsupported", "denied", "-25"] {
         let mut rig = Rig::new(&format!("card total=2048 memory2={error}"));
-        let card = rig.describe();
-        assert_eq!((card.memory_total_bytes, card.shares_system_memory), (Some(2048 * MIB), false), "{error}");
+        let gpu = rig.describe();
+        assert_eq!((gpu.memory_total_bytes, gpu.shares_system_memory), (Some(2048 * MIB), false), "{error}");
         assert_eq!(rig.read().memory_used_bytes, Some(1400 * MIB), "{error}");
     }
 }
@@ -497,10 +497,10 @@ fn falling_back_to_the_first_memory_query_does_not_look_like_a_job() {
 }
 
 #[test]
-fn a_discrete_card_that_gives_no_memory_size_does_not_get_the_host_s() {
+fn a_discrete_gpu_that_gives_no_memory_size_does_not_get_the_host_s() {
     for name in ["Simulated_GPU", "Simulated_GB100"] {
-        let card = Rig::new(&format!("card name={name} total=unsupported")).describe();
-        assert!(!card.shares_system_memory && card.unreadable.unwrap().contains("memory size is unknown"));
+        let gpu = Rig::new(&format!("card name={name} total=unsupported")).describe();
+        assert!(!gpu.shares_system_memory && gpu.unreadable.unwrap().contains("memory size is unknown"));
     }
 }
 

@@ -30,7 +30,7 @@ fn the_real_library_agrees_with_sysfs_or_is_refused_as_too_old() {
     mount(&["-t", "tmpfs", "tmpfs", "/dev/shm"]);
     let settings = Settings { rocm_library: env::var_os("ROCM_SMI_LIBRARY").map(Into::into), ..Settings::default() };
     let mut rocm = RocmSmiProbe::new(&settings, made_up_time);
-    let mut sysfs = Backend::Sysfs.probe(&settings);
+    let mut sysfs = crate::open(Backend::Sysfs, &settings);
     let first = host.amd(0, "0000:03:00.0");
     first.set("vbios_version", "simulated");
     host.kfd(&[3]);

@@ -16,17 +16,17 @@ fn rig(flags: &[&str], values: &str) -> (Host, Device, RocmSmiProbe) {
     host.compile("rocm_smi.c", flags);
     host.script(&line("0x300", values));
     host.kfd(&[3]);
-    let card = host.amd(0, FIRST);
+    let gpu = host.amd(0, FIRST);
     let mut probe = RocmSmiProbe::new(&host.settings(), made_up_time);
     assert_eq!(probe.list().unwrap(), [FIRST]);
-    (host, card, probe)
+    (host, gpu, probe)
 }
 
 #[test]
-fn describes_a_card_just_as_sysfs_does() {
-    let (host, card, mut probe) = rig(&[], HEALTHY);
-    card.sensor("in1_label", "vddnb").set("mem_info_gtt_total", "4096");
-    let mut sysfs = Backend::Sysfs.probe(&host.settings());
+fn describes_a_gpu_just_as_sysfs_does() {
+    let (host, gpu, mut probe) = rig(&[], HEALTHY);
+    gpu.sensor("in1_label", "vddnb").set("mem_info_gtt_total", "4096");
+    let mut sysfs = crate::open(Backend::Sysfs, &host.settings());
     sysfs.list().unwrap();
     assert_eq!(probe.describe(FIRST).unwrap(), sysfs.describe(FIRST).unwrap());
 }
@@ -58,7 +58,7 @@ fn unsupported_denied_and_missing_queries_are_unknown_fields() {
 }
 
 #[test]
-fn a_card_that_the_library_cannot_measure_is_left_to_the_next_back_end() {
+fn a_gpu_that_the_library_cannot_measure_is_left_to_the_next_back_end() {
     let (host, _, mut probe) = rig(&[], HEALTHY);
     host.script("0x300 -3 -3 -3 -3 -3 -3 -3");
     assert!(probe.describe(FIRST).unwrap().unreadable.unwrap().contains("status 3"));
@@ -66,17 +66,17 @@ fn a_card_that_the_library_cannot_measure_is_left_to_the_next_back_end() {
 }
 
 #[test]
-fn a_sleeping_card_is_not_measured_and_an_unplugged_one_is_lost() {
-    let (host, card, mut probe) = rig(&[], HEALTHY);
+fn a_sleeping_gpu_is_not_measured_and_an_unplugged_one_is_lost() {
+    let (host, gpu, mut probe) = rig(&[], HEALTHY);
     host.script("");
-    card.set("power/runtime_status", "suspended");
+    gpu.set("power/runtime_status", "suspended");
     assert_eq!(probe.read(FIRST).unwrap(), Reading::asleep());
-    card.unplug();
+    gpu.unplug();
     assert_fails(probe.read(FIRST), ErrorKind::Lost, "unplugged");
 }
 
 #[test]
-fn a_new_card_is_found_and_partitions_are_not_cards() {
+fn a_new_gpu_is_found_and_partitions_are_not_gpus() {
     let (host, _, mut probe) = rig(&[], HEALTHY);
     host.amd(1, "0001:03:00.0");
     let partitions = ["0x10000300", "0x301"].map(|id| line(id, "1 1 1 1 1")).concat();
@@ -90,9 +90,9 @@ fn a_new_card_is_found_and_partitions_are_not_cards() {
 
 #[test]
 fn a_reloaded_driver_starts_the_library_again() {
-    let (host, card, mut probe) = rig(&[], HEALTHY);
+    let (host, gpu, mut probe) = rig(&[], HEALTHY);
     host.script(&[line("0x900", HEALTHY), line("0x300", "77 1 1 1 1")].concat());
-    std::fs::rename(card.file("hwmon/hwmon7"), card.file("hwmon/hwmon8")).unwrap();
+    std::fs::rename(gpu.file("hwmon/hwmon7"), gpu.file("hwmon/hwmon8")).unwrap();
     probe.list().unwrap();
     assert_eq!(probe.read(FIRST).unwrap().compute_percent, Some(77.0));
 }
@@ -100,8 +100,8 @@ fn a_reloaded_driver_starts_the_library_again() {
 #[test]
 fn each_thing_that_the_library_needs_is_named_in_turn() {
     let host = Host::new();
-    let mut probe = Backend::RocmSmi.probe(&host.settings());
-    assert_fails(probe.list(), ErrorKind::Absent, "no card");
+    let mut probe = crate::open(Backend::RocmSmi, &host.settings());
+    assert_fails(probe.list(), ErrorKind::Absent, "no GPU");
     host.amd(0, FIRST);
     assert_fails(probe.list(), ErrorKind::Absent, "telemetry.rocm_library");
     host.compile("rocm_smi.c", &[]);
@@ -114,9 +114,9 @@ fn each_thing_that_the_library_needs_is_named_in_turn() {
 
 #[test]
 fn the_other_readings_and_an_apu_s_gtt_come_from_sysfs() {
-    let (_host, card, mut probe) = rig(&[], HEALTHY);
-    card.sensor("power1_cap", "290000000").sensor("in1_label", "vddnb");
-    card.set("mem_info_gtt_total", (8000 * MIB).to_string()).set("mem_info_gtt_used", (3000 * MIB).to_string());
+    let (_host, gpu, mut probe) = rig(&[], HEALTHY);
+    gpu.sensor("power1_cap", "290000000").sensor("in1_label", "vddnb");
+    gpu.set("mem_info_gtt_total", (8000 * MIB).to_string()).set("mem_info_gtt_used", (3000 * MIB).to_string());
     let reading = probe.read(FIRST).unwrap();
     assert_eq!((basics(&reading), reading.power_limit_watts), ((40.0, 5000, 55.0, 200.0), Some(290.0)));
 }
@@ -130,7 +130,7 @@ fn status_nine_is_about_the_device_and_not_the_library_s_age() {
 }
 
 #[test]
-fn a_card_that_stops_giving_its_load_is_not_taken_for_one_that_never_can() {
+fn a_gpu_that_stops_giving_its_load_is_not_taken_for_one_that_never_can() {
     let (host, _, mut probe) = rig(&[], HEALTHY);
     probe.read(FIRST).unwrap();
     host.script(&line("0x300", "-2 1 1 1 1"));
@@ -154,6 +154,6 @@ fn a_library_before_5_5_1_is_never_started() {
         host.compile("rocm_smi.c", flags);
         std::fs::rename(host.vendor_file(), host.vendor_file().with_file_name(file)).unwrap();
         link(host.vendor_file(), file);
-        assert_fails(Backend::RocmSmi.probe(&host.settings()).list(), kind, words);
+        assert_fails(crate::open(Backend::RocmSmi, &host.settings()).list(), kind, words);
     }
 }

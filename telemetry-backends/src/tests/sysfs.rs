@@ -6,7 +6,7 @@ use serde_json::json;
 use super::host::{Host, link, made_up_time, pass, write};
 use super::{MIB, assert_explained, assert_fails, basics};
 use crate::sysfs::SysfsProbe;
-use crate::{Card, ErrorKind, Field, Form, GpuProbe, Reading};
+use crate::{Description, ErrorKind, Field, Form, GpuProbe, Reading};
 
 const FIRST: &str = "0000:03:00.0";
 const SECOND: &str = "0000:04:00.0";
@@ -17,7 +17,7 @@ fn probe(host: &Host) -> Box<dyn GpuProbe> {
     probe
 }
 
-fn describe(host: &Host, key: &str) -> Card {
+fn describe(host: &Host, key: &str) -> Description {
     probe(host).describe(key).unwrap()
 }
 
@@ -26,18 +26,18 @@ fn read(host: &Host) -> Reading {
 }
 
 #[test]
-fn describes_an_amdgpu_card() {
+fn describes_an_amdgpu_gpu() {
     let host = Host::new();
     host.amd(1, FIRST);
     write(host.sys.join("module/amdgpu/version"), "6.8.5");
 
-    let wanted = Card {
+    let wanted = Description {
         uuid: Some("00a1b2c3d4e5f601".into()),
         pci: FIRST.parse().ok(),
         driver: Some("6.8.5".into()),
         memory_total_bytes: Some(24560 * MIB),
         device_files: ["/dev/dri/card1", "/dev/dri/renderD129"].map(PathBuf::from).into(),
-        ..Card::new("Simulated Radeon", "amd")
+        ..Description::new("Simulated Radeon", "amd")
     };
     assert_eq!(describe(&host, FIRST), wanted);
 }
@@ -53,11 +53,11 @@ fn the_kernel_s_own_driver_goes_by_the_kernel_s_release() {
 #[test]
 fn readings_follow_the_files() {
     let host = Host::new();
-    let card = host.amd(0, FIRST);
+    let gpu = host.amd(0, FIRST);
     let mut probe = probe(&host);
     assert_eq!(basics(&probe.read(FIRST).unwrap()), (5.0, 1000, 50.0, 68.0));
 
-    card.set("gpu_busy_percent", "100").set("mem_info_vram_used", "0").sensor("temp1_input", "-5500");
+    gpu.set("gpu_busy_percent", "100").set("mem_info_vram_used", "0").sensor("temp1_input", "-5500");
     let reading = probe.read(FIRST).unwrap();
 
     assert_eq!(basics(&reading), (100.0, 0, -5.5, 68.0));
@@ -65,7 +65,7 @@ fn readings_follow_the_files() {
 }
 
 #[test]
-fn video_work_and_ecc_counts_are_read_where_the_card_has_them() {
+fn video_work_and_ecc_counts_are_read_where_the_gpu_has_them() {
     let host = Host::new();
     host.amd(0, FIRST).set("vcn_busy_percent", "70").set("ras/umc_err_count", "ue: 1\nce: 12");
     let reading = read(&host);
@@ -76,7 +76,7 @@ fn video_work_and_ecc_counts_are_read_where_the_card_has_them() {
 }
 
 #[test]
-fn gaps_and_domains_give_cards_and_connectors_partitions_and_other_devices_do_not() {
+fn gaps_and_domains_give_gpus_and_connectors_partitions_and_other_devices_do_not() {
     let host = Host::new();
     host.amd(1, "0001:00:00.0").node("card1-DP-1");
     host.amd(12, "0002:00:00.0");
@@ -109,13 +109,13 @@ fn management_chips_and_virtual_displays_are_displays() {
     let keys = probe(&host).list().unwrap();
 
     assert_eq!(keys.len(), 7);
-    for card in keys.iter().map(|key| describe(&host, key)) {
-        assert!(card.form == Form::Display && card.unreadable.as_ref().unwrap().contains("console"), "{card:?}");
+    for gpu in keys.iter().map(|key| describe(&host, key)) {
+        assert!(gpu.form == Form::Display && gpu.unreadable.as_ref().unwrap().contains("console"), "{gpu:?}");
     }
 }
 
 #[test]
-fn other_drivers_cards_are_listed_with_the_reason_that_they_are_not_read() {
+fn other_drivers_gpus_are_listed_with_the_reason_that_they_are_not_read() {
     for (id, driver, vendor, words) in [
         ("10DE:2704", "nvidia", "nvidia", "nvml or nvidia-smi"),
         ("10DE:2704", "nouveau", "nvidia", "install NVIDIA's driver"),
@@ -126,9 +126,9 @@ fn other_drivers_cards_are_listed_with_the_reason_that_they_are_not_read() {
     ] {
         let host = Host::new();
         host.pci_device(FIRST, id, driver);
-        let card = describe(&host, FIRST);
-        assert_eq!((card.vendor.as_str(), card.form), (vendor, Form::Discrete));
-        assert!(card.unreadable.unwrap().contains(words), "{driver}");
+        let gpu = describe(&host, FIRST);
+        assert_eq!((gpu.vendor.as_str(), gpu.form), (vendor, Form::Discrete));
+        assert!(gpu.unreadable.unwrap().contains(words), "{driver}");
         assert_fails(probe(&host).read(FIRST), ErrorKind::Unsupported, words);
     }
 }
@@ -159,7 +159,7 @@ fn a_missing_or_zero_id_is_no_id() {
 }
 
 #[test]
-fn a_name_that_is_empty_or_not_utf8_still_names_the_card() {
+fn a_name_that_is_empty_or_not_utf8_still_names_the_gpu() {
     let host = Host::new();
     host.amd(0, FIRST).set("product_name", "\0");
     host.amd(1, SECOND).set("product_name", b"Simulated\xae Radeon");
@@ -168,18 +168,18 @@ fn a_name_that_is_empty_or_not_utf8_still_names_the_card() {
 }
 
 #[test]
-fn a_card_with_no_size_is_unreadable() {
+fn a_gpu_with_no_size_is_unreadable() {
     let host = Host::new();
     host.amd(0, FIRST).without("mem_info_vram_total");
     host.amd(1, SECOND).set("mem_info_vram_total", "0");
     for (key, words) in [(FIRST, "mem_info_vram_total"), (SECOND, "0 bytes")] {
-        let card = describe(&host, key);
-        assert!(card.memory_total_bytes.is_none() && card.unreadable.unwrap().contains(words));
+        let gpu = describe(&host, key);
+        assert!(gpu.memory_total_bytes.is_none() && gpu.unreadable.unwrap().contains(words));
     }
 }
 
 #[test]
-fn a_card_with_no_load_file_will_never_give_its_load() {
+fn a_gpu_with_no_load_file_will_never_give_its_load() {
     let host = Host::new();
     host.amd(0, FIRST).without("gpu_busy_percent");
     let reading = read(&host);
@@ -190,12 +190,12 @@ fn a_card_with_no_load_file_will_never_give_its_load() {
 #[test]
 fn the_junction_stands_in_for_a_missing_edge_and_the_memory_sensor_never_does() {
     let host = Host::new();
-    let card = host.amd(0, FIRST);
-    card.sensor("temp1_label", "mem");
+    let gpu = host.amd(0, FIRST);
+    gpu.sensor("temp1_label", "mem");
     assert_eq!(read(&host).temperature_celsius, Some(61.0));
-    card.without_sensor("temp2_input");
+    gpu.without_sensor("temp2_input");
     assert_explained(&read(&host), Field::Temperature, "no edge or junction");
-    card.without_sensor("temp1_label");
+    gpu.without_sensor("temp1_label");
     assert_eq!(read(&host).temperature_celsius, Some(50.0));
 }
 
@@ -209,10 +209,10 @@ fn present_power_stands_in_for_an_average_that_fails() {
 #[test]
 fn a_file_that_cannot_be_read_is_one_unknown_field_until_it_heals() {
     let host = Host::new();
-    let card = host.amd(0, FIRST);
+    let gpu = host.amd(0, FIRST);
     // Permissions don't stop root, but a folder opens and then fails to be read, like a file of a stuck driver.
-    link(card.without("gpu_busy_percent").file("gpu_busy_percent"), ".");
-    card.set("mem_info_vram_used", "-1");
+    link(gpu.without("gpu_busy_percent").file("gpu_busy_percent"), ".");
+    gpu.set("mem_info_vram_used", "-1");
     let mut probe = probe(&host);
 
     let reading = probe.read(FIRST).unwrap();
@@ -220,12 +220,12 @@ fn a_file_that_cannot_be_read_is_one_unknown_field_until_it_heals() {
     assert_explained(&reading, Field::Compute, "cannot read");
     assert_explained(&reading, Field::MemoryUsed, "\"-1\"");
     assert!(!reading.load_unsupported && reading.temperature_celsius == Some(50.0));
-    card.without("gpu_busy_percent").set("gpu_busy_percent", "9");
+    gpu.without("gpu_busy_percent").set("gpu_busy_percent", "9");
     assert_eq!(probe.read(FIRST).unwrap().compute_percent, Some(9.0));
 }
 
 #[test]
-fn a_dying_card_s_impossible_values_end_up_unknown() {
+fn a_dying_gpu_s_impossible_values_end_up_unknown() {
     let host = Host::new();
     host.amd(0, FIRST).set("gpu_busy_percent", "65535").sensor("temp1_input", "511000");
     let mut reading = read(&host);
@@ -235,25 +235,25 @@ fn a_dying_card_s_impossible_values_end_up_unknown() {
 }
 
 #[test]
-fn a_sleeping_card_is_not_read_until_it_wakes() {
+fn a_sleeping_gpu_is_not_read_until_it_wakes() {
     let host = Host::new();
-    let card = host.amd(0, FIRST);
-    card.set("power/runtime_status", "suspended");
+    let gpu = host.amd(0, FIRST);
+    gpu.set("power/runtime_status", "suspended");
     let mut probe = probe(&host);
     assert_eq!(probe.read(FIRST).unwrap(), Reading::asleep());
-    card.set("power/runtime_status", "active");
+    gpu.set("power/runtime_status", "active");
     assert_eq!(probe.read(FIRST).unwrap().compute_percent, Some(5.0));
 }
 
 #[test]
-fn an_unplugged_card_is_lost_alone_and_its_successor_is_read() {
+fn an_unplugged_gpu_is_lost_alone_and_its_successor_is_read() {
     let host = Host::new();
-    let card = host.amd(0, FIRST);
+    let gpu = host.amd(0, FIRST);
     host.amd(1, SECOND);
     let mut probe = probe(&host);
     probe.read(FIRST).unwrap();
 
-    card.unplug();
+    gpu.unplug();
 
     assert_fails(probe.read(FIRST), ErrorKind::Lost, "unplugged");
     assert_fails(probe.describe(FIRST), ErrorKind::Lost, FIRST);
@@ -265,18 +265,18 @@ fn an_unplugged_card_is_lost_alone_and_its_successor_is_read() {
 }
 
 #[test]
-fn a_card_swapped_between_two_reads_does_not_keep_the_old_one_s_values() {
+fn a_gpu_swapped_between_two_reads_does_not_keep_the_old_one_s_values() {
     let host = Host::new();
-    let card = host.amd(0, FIRST);
+    let gpu = host.amd(0, FIRST);
     let mut probe = probe(&host);
     probe.read(FIRST).unwrap();
-    card.unplug();
+    gpu.unplug();
     host.amd(0, FIRST);
     assert_fails(probe.read(FIRST), ErrorKind::Lost, "took its place");
 }
 
 #[test]
-fn no_graphics_is_no_cards_and_no_tree_names_the_setting() {
+fn no_graphics_is_no_gpus_and_no_tree_names_the_setting() {
     let host = Host::new();
     let mut probe = probe(&host);
     assert!(probe.list().unwrap().is_empty());
@@ -300,16 +300,16 @@ fn ten_thousand_reads_leave_no_more_files_open_than_one() {
 }
 
 #[test]
-fn reads_the_whole_card() {
+fn reads_the_whole_gpu() {
     let host = Host::new();
-    let card = host.amd(0, FIRST);
-    card.sensor("freq1_label", "sclk").sensor("freq1_input", "2100000000");
-    card.sensor("freq2_label", "mclk").sensor("freq2_input", "96000000");
-    card.sensor("temp3_label", "mem").sensor("temp3_input", "72000");
-    card.sensor("energy1_input", "5000000").sensor("power1_cap", "290000000");
-    card.sensor("pwm1", "102").sensor("pwm1_max", "255");
-    card.set("mem_busy_percent", "12").set("pcie_replay_count", "6");
-    card.set("current_link_speed", "16.0 GT/s PCIe").set("current_link_width", "4").set("max_link_width", "16");
+    let gpu = host.amd(0, FIRST);
+    gpu.sensor("freq1_label", "sclk").sensor("freq1_input", "2100000000");
+    gpu.sensor("freq2_label", "mclk").sensor("freq2_input", "96000000");
+    gpu.sensor("temp3_label", "mem").sensor("temp3_input", "72000");
+    gpu.sensor("energy1_input", "5000000").sensor("power1_cap", "290000000");
+    gpu.sensor("pwm1", "102").sensor("pwm1_max", "255");
+    gpu.set("mem_busy_percent", "12").set("pcie_replay_count", "6");
+    gpu.set("current_link_speed", "16.0 GT/s PCIe").set("current_link_width", "4").set("max_link_width", "16");
 
     let wanted = json!({
         "compute_percent": 5, "memory_used_bytes": 1000 * MIB, "temperature_celsius": 50, "power_watts": 68,
@@ -323,12 +323,12 @@ fn reads_the_whole_card() {
 #[test]
 fn each_kernel_s_spelling_of_the_link_speed_gives_its_generation() {
     let host = Host::new();
-    let card = host.amd(0, FIRST);
-    card.set("current_link_width", "0").set("max_link_width", "255");
+    let gpu = host.amd(0, FIRST);
+    gpu.set("current_link_width", "0").set("max_link_width", "255");
     for (speed, generation) in
         [("2.5 GT/s PCIe", Some(1)), ("5 GT/s", Some(2)), ("32.0 GT/s", Some(5)), ("Unknown", None)]
     {
-        card.set("current_link_speed", speed);
+        gpu.set("current_link_speed", speed);
         let reading = read(&host);
         assert_eq!((reading.pcie_generation, reading.pcie_width, reading.pcie_max_width), (generation, None, None));
     }
@@ -337,11 +337,11 @@ fn each_kernel_s_spelling_of_the_link_speed_gives_its_generation() {
 #[test]
 fn the_details_are_kept_for_fifteen_seconds_and_late_sensors_are_found() {
     let host = Host::new();
-    let card = host.amd(0, FIRST);
-    card.set("mem_busy_percent", "1");
+    let gpu = host.amd(0, FIRST);
+    gpu.set("mem_busy_percent", "1");
     let mut probe = probe(&host);
     probe.read(FIRST).unwrap();
-    card.set("mem_busy_percent", "2").sensor("pwm1", "255");
+    gpu.set("mem_busy_percent", "2").sensor("pwm1", "255");
     probe.list().unwrap();
 
     let details = [14, 1].map(|seconds| {
@@ -356,12 +356,12 @@ fn the_details_are_kept_for_fifteen_seconds_and_late_sensors_are_found() {
 #[test]
 fn only_an_apu_counts_its_gtt_memory() {
     let host = Host::new();
-    let card = host.amd(0, FIRST);
-    card.set("mem_info_gtt_total", (8000 * MIB).to_string()).set("mem_info_gtt_used", (3000 * MIB).to_string());
+    let gpu = host.amd(0, FIRST);
+    gpu.set("mem_info_gtt_total", (8000 * MIB).to_string()).set("mem_info_gtt_used", (3000 * MIB).to_string());
     let sizes = || (describe(&host, FIRST).memory_total_bytes, read(&host).memory_used_bytes);
     assert_eq!(sizes(), (Some(24560 * MIB), Some(1000 * MIB)));
 
-    card.sensor("in1_label", "vddnb");
+    gpu.sensor("in1_label", "vddnb");
 
     assert_eq!(sizes(), (Some(32560 * MIB), Some(4000 * MIB)));
 }

@@ -1,4 +1,4 @@
-//! A host of the test's own: its settings, its state folder and its simulated cards.
+//! A host of the test's own: its settings, its state folder and its simulated GPUs.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -21,8 +21,8 @@ pub const NO_SERVER: &str = "http://127.0.0.1:0";
 
 static SCRIPTED_NVML: LazyLock<PathBuf> = LazyLock::new(|| shared_library("telemetry-backends/tests/stand_ins/nvml.c"));
 
-/// The id that the scripted NVML gives the card on this bus. Its first card is on bus 1.
-pub fn card_id(bus: u8) -> String {
+/// The id that the scripted NVML gives the GPU on this bus. Its first GPU is on bus 1.
+pub fn gpu_id(bus: u8) -> String {
     format!("GPU-51a1a7ed-0000-4000-8000-{bus:012x}")
 }
 
@@ -35,7 +35,7 @@ pub struct Rig {
 }
 
 impl Rig {
-    /// It is called "rig" and has one idle card.
+    /// It is called "rig" and has one idle GPU.
     pub fn new(server: &str) -> Self {
         let mut rig = Self {
             folder: TempDir::new().unwrap(),
@@ -54,7 +54,7 @@ impl Rig {
             ("telemetry.sysfs_root", json!(rig.path("sys"))),
             ("pairing.codes_file", json!(rig.path("codes.csv"))),
         ]);
-        rig.set("server", server).cards(&["card"]);
+        rig.set("server", server).gpus(&["card"]);
         rig
     }
 
@@ -70,10 +70,10 @@ impl Rig {
         rig
     }
 
-    /// Each string is a card's keys in the scripted NVML.
-    pub fn per_card(server: &str, cards: &[&str]) -> Self {
-        let (mut rig, lines) = (Self::new(server), Vec::from_iter(cards.iter().map(|keys| format!("card {keys}"))));
-        rig.set("mode", "per-card").cards(&Vec::from_iter(lines.iter().map(String::as_str)));
+    /// Each string is a GPU's keys in the scripted NVML.
+    pub fn per_card(server: &str, gpus: &[&str]) -> Self {
+        let (mut rig, lines) = (Self::new(server), Vec::from_iter(gpus.iter().map(|keys| format!("card {keys}"))));
+        rig.set("mode", "per-card").gpus(&Vec::from_iter(lines.iter().map(String::as_str)));
         rig
     }
 
@@ -89,16 +89,16 @@ impl Rig {
     }
 
     /// The scripted NVML's lines.
-    pub fn cards(&self, script: &[&str]) {
+    pub fn gpus(&self, script: &[&str]) {
         replace_file(&self.path(&format!("{NVML}.script")), script.join("\n") + "\n");
     }
 
-    /// Adds a last back end, with one card that has `fields` in its description.
+    /// Adds a last backend, with one GPU that has `fields` in its description.
     pub fn plugin(&mut self, name: &str, fields: Value, before_each_reading: &str) {
-        let mut card = json!({"name": "Simulated card", "vendor": "nvidia", "memory_total_bytes": 8_u64 << 30});
-        card.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        let mut gpu = json!({"name": "Simulated GPU", "vendor": "nvidia", "memory_total_bytes": 8_u64 << 30});
+        gpu.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
         let script = in_repository("tests/stand_ins/plugin.sh");
-        let command = json!(["/bin/sh", script, card.to_string(), before_each_reading]);
+        let command = json!(["/bin/sh", script, gpu.to_string(), before_each_reading]);
         self.plugins += &format!("[[telemetry.plugins]]\nname = {}\ncommand = {command}\n", json!(name));
         let mut backends = self.settings["telemetry.backends"].as_array().unwrap().clone();
         backends.push(json!(name));

@@ -1,0 +1,116 @@
+//! Everything that can happen to the agent.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::command::SessionId;
+use super::probing::ProbeEvent;
+use crate::config::Config;
+use crate::protocol::messages::ServerMessage;
+use crate::protocol::pairing_reply::Outcome;
+use crate::protocol::{Code, Token};
+use crate::state::{Merged, Pauses};
+
+/// The time of an event, on both clocks.
+#[derive(Clone, Copy, Debug)]
+pub struct Now {
+    /// Since the agent started. It never jumps, so every timeout uses it.
+    pub uptime: Duration,
+    /// For what people mean by a time: schedules, pauses and reports.
+    pub wall: Timestamp,
+}
+
+impl Now {
+    /// The wall time at `uptime`, if the wall clock runs on evenly from now.
+    pub fn wall_at(self, uptime: Duration) -> Timestamp {
+        let wall = if uptime >= self.uptime {
+            self.wall.checked_add(uptime - self.uptime)
+        } else {
+            self.wall.checked_sub(self.uptime - uptime)
+        };
+        wall.unwrap_or(self.wall)
+    }
+}
+
+#[derive(Debug)]
+pub enum Event {
+    /// The agent's deadline has come.
+    Tick,
+    Probe(Vec<ProbeEvent>),
+    Connection(SessionId, ConnectionEvent),
+    Pairing(PairingEvent),
+
+    /// Something has written or deleted the stored state.
+    StateFileChanged,
+    /// The answer to `Command::SyncState`.
+    StateSynced(Result<Box<Merged>, String>),
+    /// The state folder's lock or socket is gone and can't be made again, or is back.
+    FolderChecked(Result<(), String>),
+    CodesRead(Result<CodeSheet, String>),
+    TokensRead(Result<TokenSheet, String>),
+    /// A changed `ca_file` was loaded, or couldn't be.
+    TrustReloaded(Result<(), String>),
+    ConfigRead(Result<Box<Config>, String>),
+
+    PausesRead(Pauses),
+    PowerRead {
+        on_battery: bool,
+    },
+    /// The owner's check exited 0, or else failed with this detail.
+    CheckFinished(Result<(), String>),
+    /// A line from the Kubernetes container.
+    KubernetesLine(Vec<u8>),
+
+    /// The machine woke from a suspend.
+    Woke,
+    Stop,
+}
+
+/// A connection's last event is `Failed`, `Cancelled` or `Closed`.
+#[derive(Debug)]
+pub enum ConnectionEvent {
+    Opened,
+    Received(ServerMessage),
+    /// A ping or a pong.
+    Heard,
+    /// The server broke WebSocket's rules or our size limit, and is owed this close code.
+    Violated(u16),
+    /// It never opened.
+    Failed {
+        cause: String,
+        retry_after: Option<Duration>,
+    },
+    /// It was told to close before it had opened.
+    Cancelled,
+    Closed(u16),
+}
+
+/// The answers to the `PairingCommand`s.
+#[derive(Debug)]
+pub enum PairingEvent {
+    Locked,
+    /// A `pair` command is at work.
+    LockBusy,
+    LockFailed(String),
+    Connected(Result<(), String>),
+    Recorded(Result<(), String>),
+    Answered(Outcome),
+}
+
+/// What `pairing.codes_file` holds for this host. A missing file is an empty sheet.
+#[derive(Debug, Default)]
+pub struct CodeSheet {
+    pub own: Vec<Code>,
+    pub unnamed: Vec<Code>,
+    pub warning: Option<String>,
+}
+
+/// What `pairing.tokens_file` holds for this host. A missing file is an empty sheet.
+#[derive(Debug, Default)]
+pub struct TokenSheet {
+    /// By name in lower case: the token, or why the sheet's lines for that name can't be used.
+    pub by_name: BTreeMap<String, Result<Token, String>>,
+    pub warning: Option<String>,
+}

@@ -1,0 +1,219 @@
+//! One verdict for each GPU, and the reason. Sessions and reports both take it from here.
+
+mod battery;
+mod busy;
+mod check;
+mod fault;
+mod heat;
+mod hold;
+mod kubernetes;
+mod paused;
+mod rule;
+mod rules;
+mod schedule;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use self::busy::BusyRule;
+pub use self::busy::Cause;
+pub use self::fault::needs_a_reset;
+pub use self::hold::Hold;
+use self::rule::Subject;
+pub use self::rule::{Reason, Situation};
+pub use self::rules::Rules;
+use super::command::LogLine;
+use super::gpus::{Gpu, Inventory};
+use super::outbox::{Outbox, Topic};
+use crate::config::{Config, LogLevel};
+
+/// The first that fits.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verdict {
+    /// Out of service, and not read.
+    Released,
+    /// Left out by the settings, or not readable.
+    NotLendable,
+    /// Kept out of its session, whatever the server's settings.
+    Withheld,
+    /// In its session, and reported as in use.
+    Busy,
+    Free,
+}
+
+impl Verdict {
+    pub fn is_in_session(self) -> bool {
+        matches!(self, Self::Busy | Self::Free)
+    }
+}
+
+#[derive(Default)]
+pub struct Lending {
+    pub rules: Rules,
+    gpus: BTreeMap<String, Standing>,
+}
+
+/// What the rules last said of one GPU.
+#[derive(Default)]
+pub struct Standing {
+    pub holds: BTreeMap<Reason, Hold>,
+    pub busy: Option<Cause>,
+    pub busy_since: Option<Timestamp>,
+    busy_rule: BusyRule,
+    /// Tells whether there is news for the log. Empty for a free GPU.
+    logged: String,
+}
+
+impl Lending {
+    /// For a command that has read the GPUs once. It says which are busy, and withholds none.
+    pub fn of_one_reading(now: Duration, config: &Config, inventory: &Inventory) -> Self {
+        let mut lending = Self::default();
+        for (id, gpu) in &inventory.gpus {
+            let standing = lending.gpus.entry(id.clone()).or_default();
+            standing.busy_rule.observe(now, gpu, &config.busy);
+            standing.judge_use(now, gpu, config);
+        }
+        lending
+    }
+
+    pub fn verdict(&self, id: &str, gpu: &Gpu) -> Verdict {
+        if gpu.released {
+            return Verdict::Released;
+        }
+        if !gpu.is_lendable() {
+            return Verdict::NotLendable;
+        }
+        // A GPU that the rules haven't been asked about is never offered.
+        let Some(standing) = self.gpus.get(id) else { return Verdict::Withheld };
+        if !standing.holds.is_empty() {
+            return Verdict::Withheld;
+        }
+        if standing.busy.is_some() { Verdict::Busy } else { Verdict::Free }
+    }
+
+    pub fn standing(&self, id: &str) -> Option<&Standing> {
+        self.gpus.get(id)
+    }
+
+    /// Why the GPU is withheld, in one line.
+    pub fn why_withheld(&self, id: &str) -> Option<String> {
+        self.gpus.get(id).filter(|standing| !standing.holds.is_empty()).map(Standing::describe_holds)
+    }
+
+    /// Takes in a GPU's new reading. Says whether the reasons for withholding it have changed.
+    pub fn gpu_was_read(&mut self, situation: &Situation, id: &str, out: &mut Outbox) -> bool {
+        let Some(gpu) = situation.inventory.gpus.get(id) else { return false };
+        let standing = self.gpus.entry(id.to_owned()).or_default();
+        standing.busy_rule.observe(situation.now.uptime, gpu, &situation.config.busy);
+        self.judge(situation, id, gpu, out)
+    }
+
+    /// Asks every rule about every GPU. Says whether the reasons for withholding any have changed.
+    pub fn judge_all(&mut self, situation: &Situation, out: &mut Outbox) -> bool {
+        self.gpus.retain(|id, _| situation.inventory.gpus.contains_key(id));
+        self.rules.forget_missing_gpus(situation.inventory);
+        out.warn(Topic::NoSensor, heat::missing_sensor_warning(situation));
+        out.warn(Topic::Pauses, self.rules.paused.pauses.unreadable.clone());
+
+        let mut has_changed = false;
+        for (id, gpu) in &situation.inventory.gpus {
+            has_changed |= self.judge(situation, id, gpu, out);
+        }
+        has_changed
+    }
+
+    pub fn reconsider_use(&mut self, inventory: &Inventory, new_config: &Config) {
+        for (id, standing) in &mut self.gpus {
+            if let Some(gpu) = inventory.gpus.get(id) {
+                standing.busy_rule.reconsider(gpu, &new_config.busy);
+            }
+        }
+    }
+
+    pub fn forget_samples(&mut self) {
+        for standing in self.gpus.values_mut() {
+            standing.busy_rule.forget_samples();
+        }
+    }
+
+    fn judge(&mut self, situation: &Situation, id: &str, gpu: &Gpu, out: &mut Outbox) -> bool {
+        let now = situation.now;
+        let standing = self.gpus.entry(id.to_owned()).or_default();
+        let subject = Subject { id, state: gpu, reading: gpu.history.reading(now.uptime) };
+
+        let mut has_changed = false;
+        for &reason in Reason::ALL {
+            let answer = self.rules.answer(reason, situation, subject);
+            let old = standing.holds.remove(&reason);
+            let old_cause = old.as_ref().map(Hold::has_a_known_cause);
+            let new = Hold::next(old, reason, answer, now, situation.config.lend.return_after);
+            has_changed |= old_cause != new.as_ref().map(Hold::has_a_known_cause);
+            if let Some(hold) = new {
+                standing.holds.insert(reason, hold);
+            }
+        }
+
+        standing.judge_use(now.uptime, gpu, situation.config);
+        if standing.busy.is_none() {
+            standing.busy_since = None;
+        } else if standing.busy_since.is_none() {
+            standing.busy_since = Some(now.wall);
+        }
+
+        // Ids may still change while the agent starts.
+        if situation.inventory.started && gpu.is_lendable() {
+            standing.log_change(id, out);
+        }
+        has_changed
+    }
+}
+
+impl Standing {
+    fn judge_use(&mut self, now: Duration, gpu: &Gpu, config: &Config) {
+        if gpu.released {
+            self.busy_rule = BusyRule::default();
+        }
+        self.busy = if gpu.present { self.busy_rule.cause(now, gpu, &config.busy) } else { None };
+    }
+
+    fn describe_holds(&self) -> String {
+        let holds: Vec<_> =
+            self.holds.iter().map(|(reason, hold)| format!("{}: {}", reason.name(), hold.detail)).collect();
+        holds.join("; ")
+    }
+
+    /// Changes when the GPU's state or reasons do, and not when only a figure does.
+    fn summary(&self) -> String {
+        let mut summary = String::new();
+        for (reason, hold) in self.holds.iter().filter(|(_, hold)| hold.has_a_known_cause()) {
+            summary += reason.name();
+            // Each pause has a reason of its own.
+            if *reason == Reason::Paused {
+                summary += &hold.detail;
+            }
+        }
+        if summary.is_empty() && self.busy.is_some() {
+            summary += "busy";
+        }
+        summary
+    }
+
+    fn log_change(&mut self, id: &str, out: &mut Outbox) {
+        let summary = self.summary();
+        if summary == self.logged {
+            return;
+        }
+        self.logged = summary;
+        let message = if !self.holds.is_empty() {
+            format!("withheld: {}", self.describe_holds())
+        } else if let Some(cause) = self.busy {
+            format!("busy: {}", cause.describe())
+        } else {
+            "free".into()
+        };
+        let level = if self.holds.contains_key(&Reason::Fault) { LogLevel::Warn } else { LogLevel::Info };
+        out.log(LogLine::new(level, "verdict", message).with("gpu", id));
+    }
+}

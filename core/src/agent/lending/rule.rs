@@ -1,0 +1,86 @@
+//! What every lending rule is asked, and what it can answer.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use telemetry_types::Reading;
+
+use crate::agent::event::Now;
+use crate::agent::gpus::{Gpu, Inventory};
+use crate::config::Config;
+use crate::state::Faults;
+
+/// Why a GPU is withheld. Each has a rule, in the file of the same name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Paused,
+    Schedule,
+    Heat,
+    Battery,
+    Check,
+    Fault,
+    Kubernetes,
+}
+
+impl Reason {
+    pub const ALL: &[Self] =
+        &[Self::Paused, Self::Schedule, Self::Heat, Self::Battery, Self::Check, Self::Fault, Self::Kubernetes];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Paused => "paused",
+            Self::Schedule => "schedule",
+            Self::Heat => "heat",
+            Self::Battery => "battery",
+            Self::Check => "check",
+            Self::Fault => "fault",
+            Self::Kubernetes => "kubernetes",
+        }
+    }
+
+    /// The owner chooses when these end, so they can't flap, and the GPU need not wait for `return_after`.
+    pub fn ends_at_once(self) -> bool {
+        matches!(self, Self::Paused | Self::Schedule)
+    }
+}
+
+/// What a rule may look at, beside its own memory.
+pub struct Situation<'a> {
+    pub now: Now,
+    pub config: &'a Config,
+    pub inventory: &'a Inventory,
+    pub faults: &'a Faults,
+    pub boot_id: &'a str,
+}
+
+/// The GPU that a rule is asked about.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub id: &'a str,
+    pub state: &'a Gpu,
+    pub reading: Option<&'a Reading>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    /// The settings turn this rule off.
+    Off,
+    Lend,
+    /// The rule has no facts yet. The GPU is withheld, and is lent as soon as the rule agrees.
+    NotYetKnown(&'static str),
+    Withhold(Objection),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Objection {
+    pub detail: String,
+    /// Given where the cause may be older than this run of the agent.
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+}
+
+impl Answer {
+    pub fn withhold(detail: impl Into<String>) -> Self {
+        Self::Withhold(Objection { detail: detail.into(), since: None, until: None })
+    }
+}

@@ -1,0 +1,47 @@
+//! The rules that can withhold a GPU, side by side.
+
+use super::battery::BatteryRule;
+use super::check::CheckRule;
+use super::fault::FaultRule;
+use super::heat::HeatRule;
+use super::kubernetes::KubernetesRule;
+use super::paused::PauseRule;
+use super::rule::{Answer, Reason, Situation, Subject};
+use super::schedule::ScheduleRule;
+use crate::agent::gpus::Inventory;
+use crate::config::Config;
+
+#[derive(Default)]
+pub struct Rules {
+    pub paused: PauseRule,
+    schedule: ScheduleRule,
+    heat: HeatRule,
+    pub battery: BatteryRule,
+    pub check: CheckRule,
+    fault: FaultRule,
+    pub kubernetes: KubernetesRule,
+}
+
+impl Rules {
+    pub(super) fn answer(&mut self, reason: Reason, situation: &Situation, gpu: Subject) -> Answer {
+        match reason {
+            Reason::Paused => self.paused.answer(situation, gpu),
+            Reason::Schedule => self.schedule.answer(situation),
+            Reason::Heat => self.heat.answer(situation, gpu),
+            Reason::Battery => self.battery.answer(situation),
+            Reason::Check => self.check.answer(situation),
+            Reason::Fault => self.fault.answer(situation, gpu),
+            Reason::Kubernetes => self.kubernetes.answer(situation, gpu),
+        }
+    }
+
+    pub fn settings_changed(&mut self, old: &Config, new: &Config) {
+        self.schedule.settings_changed();
+        self.check.settings_changed(&old.lend, &new.lend);
+    }
+
+    pub(super) fn forget_missing_gpus(&mut self, inventory: &Inventory) {
+        self.heat.forget_missing_gpus(inventory);
+        self.fault.forget_missing_gpus(inventory);
+    }
+}

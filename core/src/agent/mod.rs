@@ -1,0 +1,435 @@
+//! Every decision. Events go in, commands come out, and a view says how things stand.
+//!
+//! Nothing here touches a socket, file, clock, task or log sink. `tests/architecture.rs` checks that.
+
+mod advice;
+pub mod command;
+pub mod event;
+mod gpu_log;
+pub mod gpus;
+pub mod lending;
+mod outbox;
+pub mod pairing;
+pub mod probing;
+mod reload;
+pub mod sessions;
+#[cfg(test)]
+mod simulation;
+mod storage;
+pub mod tally;
+pub mod view;
+
+use std::time::Duration;
+
+use self::command::{Command, LogLine, SessionId};
+use self::event::{ConnectionEvent, Event, Now, PairingEvent};
+use self::gpu_log::GpuLog;
+use self::gpus::Inventory;
+use self::lending::{Lending, Reason, Situation};
+use self::outbox::{Outbox, Topic};
+use self::pairing::{Need, Pairer};
+use self::probing::{GpuRead, ProbeEvent, Prober};
+use self::reload::Reloads;
+use self::sessions::plan::{Slot, plan};
+use self::sessions::{Sessions, token_news};
+use self::storage::Storage;
+use self::view::View;
+use crate::config::{Config, LogLevel, OnFatal};
+use crate::protocol::close::Fatal;
+use crate::protocol::messages::Host;
+use crate::state::{Change, Pauses, State, XidFault};
+
+const SHUTDOWN_DEADLINE: Duration = Duration::from_millis(1500);
+/// A sheet may hold a code for a removed device, so an exit waits for the sheets, though not on a dead mount for ever.
+const SHEET_PATIENCE: Duration = Duration::from_secs(30);
+
+/// What doesn't change while the agent runs.
+pub struct Facts {
+    pub host: Host,
+    pub memory_bytes: u64,
+    pub boot_id: String,
+    pub pid: u32,
+}
+
+pub struct Agent {
+    config: Config,
+    facts: Facts,
+    out: Outbox,
+    storage: Storage,
+    inventory: Inventory,
+    prober: Prober,
+    gpu_log: GpuLog,
+    lending: Lending,
+    sessions: Sessions,
+    pairer: Pairer,
+    reloads: Reloads,
+    /// When the last event came.
+    uptime: Duration,
+    /// The second, on each clock, in which every GPU was last judged. `None` if a rule has had news since.
+    judged_in: Option<(u64, i64)>,
+    plan_is_outdated: bool,
+    shutdown: Option<Shutdown>,
+}
+
+#[derive(Clone, Copy)]
+struct Shutdown {
+    deadline: Duration,
+    cause: Option<Fatal>,
+}
+
+impl Agent {
+    /// The state and the pauses are given here, as no GPU may be offered before they are known.
+    pub fn new(config: Config, facts: Facts, state: State, pauses: Pauses, seed: u64) -> Self {
+        let mut out = Outbox::default();
+        let mut lending = Lending::default();
+        lending.rules.paused.pauses = pauses;
+        Self {
+            inventory: Inventory::new(&config, &state, facts.memory_bytes),
+            prober: Prober::new(&config),
+            pairer: Pairer::new(&config, seed, &mut out),
+            storage: Storage::new(state),
+            gpu_log: GpuLog::default(),
+            sessions: Sessions::new(seed),
+            reloads: Reloads::default(),
+            uptime: Duration::ZERO,
+            judged_in: None,
+            plan_is_outdated: true,
+            shutdown: None,
+            lending,
+            config,
+            facts,
+            out,
+        }
+    }
+
+    /// When the next `Event::Tick` is due. It is never more than a second away.
+    pub fn deadline(&self) -> Duration {
+        if self.plan_is_outdated {
+            return self.uptime;
+        }
+        let shutdown = self.shutdown.map(|shutdown| shutdown.deadline);
+        let others = [self.sessions.deadline(), self.pairer.deadline(self.uptime), shutdown];
+        others.into_iter().flatten().fold(self.prober.deadline(&self.config), Duration::min)
+    }
+
+    pub fn handle(&mut self, now: Now, event: Event) -> Vec<Command> {
+        self.uptime = now.uptime;
+        match event {
+            // These can come by the thousand, so what follows from them waits for the tick that they make due.
+            Event::Connection(id, event) => self.handle_connection(now, id, event),
+            Event::Tick => {
+                self.tick(now);
+                self.follow_up(now);
+            }
+            event => {
+                self.take_in(now, event);
+                self.follow_up(now);
+            }
+        }
+        self.out.take_commands()
+    }
+
+    pub fn view(&self, now: Now) -> View {
+        View::of(&view::Parts {
+            now,
+            config: &self.config,
+            pid: self.facts.pid,
+            state: self.storage.state(),
+            inventory: &self.inventory,
+            processes: self.prober.processes(),
+            lending: &self.lending,
+            sessions: &self.sessions,
+            pairing_attempts: &self.pairer.attempts,
+            reloads: &self.reloads,
+            warnings: self.out.warnings(),
+        })
+    }
+
+    /// Empty if the agent is ready. It is the view's `reasons`, without the cost of the rest.
+    pub fn reasons_not_ready(&self) -> Vec<String> {
+        view::reasons_not_ready(&self.sessions, &self.inventory)
+    }
+
+    /// Whether an open connection still offers a GPU that a pause covers. `pause` waits until none does.
+    pub fn offers_a_paused_gpu(&self) -> bool {
+        let mut offered = self.sessions.reports().flat_map(|session| &session.offered_gpus);
+        offered.any(|id| self.lending.standing(id).is_some_and(|gpu| gpu.holds.contains_key(&Reason::Paused)))
+    }
+
+    /// Passes an event to the part that it concerns.
+    fn take_in(&mut self, now: Now, event: Event) {
+        match event {
+            Event::Probe(events) => self.probe(now, events),
+            Event::Pairing(event) => self.handle_pairing(now, event),
+            Event::StateFileChanged => self.storage.read_again(),
+            Event::StateSynced(result) => self.storage.synced(now.uptime, result, &mut self.out),
+            Event::FolderChecked(result) => self.out.warn(Topic::Folder, result.err()),
+            Event::TrustReloaded(result) => self.out.warn(Topic::Trust, result.err()),
+            Event::CodesRead(sheet) => {
+                self.pairer.codes_read(now.uptime, &self.config, sheet, &mut self.out);
+                // A rejection is stored together with the codes at hand, and may have been waiting for them.
+                self.plan_is_outdated = true;
+            }
+            Event::TokensRead(sheet) => self.pairer.tokens_read(sheet, &mut self.out),
+            Event::ConfigRead(result) => self.reload(now, result),
+            Event::PausesRead(pauses) => self.rules().paused.pauses = pauses,
+            Event::PowerRead { on_battery } => self.rules().battery.on_battery = Some(on_battery),
+            Event::CheckFinished(result) => self.rules().check.finished(result),
+            Event::KubernetesLine(line) => self.rules().kubernetes.take_line(now.uptime, &line),
+            Event::Woke => self.woke(now),
+            Event::Stop => self.begin_shutdown(now, None),
+            Event::Tick | Event::Connection(..) => unreachable!("`handle` takes these itself"),
+        }
+    }
+
+    /// For giving a rule news, after which every GPU is judged again.
+    fn rules(&mut self) -> &mut lending::Rules {
+        self.judged_in = None;
+        &mut self.lending.rules
+    }
+
+    fn tick(&mut self, now: Now) {
+        if now.uptime >= self.prober.deadline(&self.config) {
+            self.probe(now, Vec::new());
+        }
+        self.update_sessions(now);
+        let (sessions, mut context) = self.sessions(now);
+        sessions.tick(&mut context);
+    }
+
+    /// Acts on whatever the event has changed.
+    fn follow_up(&mut self, now: Now) {
+        self.update_sessions(now);
+        self.advance_pairing(now);
+        self.lending.rules.check.run_if_due(now.uptime, &self.config.lend, &mut self.out);
+        self.storage.advance(now.uptime, &mut self.out);
+        self.exit_if_finished(now);
+    }
+
+    /// Brings the GPUs in line with the state, the verdicts with the GPUs, and the sessions with the verdicts.
+    fn update_sessions(&mut self, now: Now) {
+        loop {
+            if self.storage.has_changed() {
+                self.storage.acknowledge();
+                self.inventory.recall(self.storage.state());
+                self.probe(now, Vec::new());
+                self.judged_in = None;
+                self.plan_is_outdated = true;
+            }
+            self.judge_gpus(now);
+            if self.plan_is_outdated {
+                self.replan(now);
+            }
+            // Planning stores what the server has said of the tokens, which can change the plan again.
+            if !self.storage.has_changed() {
+                return;
+            }
+        }
+    }
+
+    fn probe(&mut self, now: Now, events: Vec<ProbeEvent>) {
+        let update = self.prober.handle(now.uptime, &self.config, &mut self.inventory, events);
+        for command in update.commands {
+            self.out.push(Command::Probe(command));
+        }
+        if !update.newly_known.is_empty() {
+            self.storage.change(Change::GpusSeen(update.newly_known));
+        }
+        for id in update.forgotten {
+            self.storage.change(Change::GpuForgotten(id));
+        }
+        if update.gpus_changed {
+            self.judged_in = None;
+            self.plan_is_outdated = true;
+        }
+        if update.gpus_changed && self.inventory.started {
+            self.gpu_log.log_changes(&self.inventory, &mut self.out);
+        }
+        for read in update.read {
+            self.gpu_was_read(now, read);
+        }
+    }
+
+    fn gpu_was_read(&mut self, now: Now, read: GpuRead) {
+        for xid in read.xids.into_iter().filter(|xid| lending::needs_a_reset(*xid)) {
+            let fault = XidFault { gpu: read.id.clone(), xid, boot_id: self.facts.boot_id.clone(), time: now.wall };
+            self.storage.record_xid(fault);
+        }
+        let (lending, situation, out) = self.lending(now);
+        let holds_changed = lending.gpu_was_read(&situation, &read.id, out);
+        self.plan_is_outdated |= holds_changed;
+    }
+
+    /// Time alone changes verdicts, so each new second counts as news.
+    fn judge_gpus(&mut self, now: Now) {
+        let second = (now.uptime.as_secs(), now.wall.as_second());
+        if self.judged_in == Some(second) {
+            return;
+        }
+        self.judged_in = Some(second);
+        let (lending, situation, out) = self.lending(now);
+        let holds_changed = lending.judge_all(&situation, out);
+        self.plan_is_outdated |= holds_changed;
+    }
+
+    fn replan(&mut self, now: Now) {
+        self.plan_is_outdated = false;
+        self.store_token_news();
+        let mut slots = Vec::new();
+        if self.shutdown.is_none() {
+            slots =
+                plan(&self.config, &self.inventory, &self.lending, self.storage.state(), &self.sessions.token_use());
+        }
+        self.pairer.set_needs(slots.iter().filter_map(need_of).collect());
+        let (sessions, mut context) = self.sessions(now);
+        sessions.assign(slots, &mut context);
+
+        if self.inventory.started {
+            self.out.warn(Topic::UnlikeGpus, advice::unlike_gpus(&self.config, &self.inventory));
+            self.out.warn(Topic::Selectors, advice::unmatched_selector(&self.config, &self.inventory));
+        }
+    }
+
+    fn store_token_news(&mut self) {
+        let server = self.config.server.to_string();
+        for change in token_news::newly_welcomed(self.storage.state(), &server, &self.sessions, &self.inventory) {
+            self.storage.change(change);
+        }
+        for token in token_news::newly_rejected(self.storage.state(), &server, &self.sessions) {
+            if let Some(codes_at_hand) = self.pairer.own_codes() {
+                self.storage.change(Change::Rejected { token, codes_at_hand });
+            }
+        }
+    }
+
+    fn handle_connection(&mut self, now: Now, id: SessionId, event: ConnectionEvent) {
+        // A `hello` must not go out on verdicts that time has overtaken.
+        if matches!(event, ConnectionEvent::Opened) {
+            self.update_sessions(now);
+        }
+        let (sessions, mut context) = self.sessions(now);
+        let consequence = sessions.handle(id, event, &mut context);
+        self.plan_is_outdated |= consequence.needs_new_plan;
+        if let Some(token) = consequence.welcomed {
+            let device = self.storage.state().devices.iter().find(|device| device.token == token);
+            self.plan_is_outdated |= device.is_some_and(token_news::learns_from_a_welcome);
+        }
+    }
+
+    fn handle_pairing(&mut self, now: Now, event: PairingEvent) {
+        let (pairer, _, mut context) = self.pairer(now);
+        pairer.handle(event, &mut context);
+    }
+
+    fn advance_pairing(&mut self, now: Now) {
+        let (pairer, sessions, mut context) = self.pairer(now);
+        pairer.take_listed_tokens(&mut context, |token| sessions.stop_of(token).is_some());
+        // The sessions that have just taken a token need no code.
+        self.update_sessions(now);
+        let (pairer, _, mut context) = self.pairer(now);
+        pairer.advance(&mut context);
+    }
+
+    fn reload(&mut self, now: Now, read: Result<Box<Config>, String>) {
+        let Some(new) = self.reloads.take(&self.config, read, &mut self.out) else { return };
+        self.lending.rules.settings_changed(&self.config, &new);
+        if new.pairing != self.config.pairing {
+            self.pairer.settings_changed(now.uptime, &new, &mut self.out);
+        }
+        self.lending.reconsider_use(&self.inventory, &new);
+        self.config = new;
+        self.inventory.settings_changed();
+        self.probe(now, Vec::new());
+        self.judged_in = None;
+    }
+
+    fn woke(&mut self, now: Now) {
+        let message = "the machine was suspended, so readings are dropped and sessions reconnect";
+        self.out.log(LogLine::new(LogLevel::Info, "suspend", message));
+        self.inventory.forget_readings();
+        self.lending.forget_samples();
+        self.rules().check.run_soon();
+        let (sessions, mut context) = self.sessions(now);
+        sessions.woke(&mut context);
+    }
+
+    fn begin_shutdown(&mut self, now: Now, cause: Option<Fatal>) {
+        self.shutdown.get_or_insert(Shutdown { deadline: now.uptime + SHUTDOWN_DEADLINE, cause });
+        self.pairer.stop();
+        // The state may have been deleted since the last look, and this is the last chance to put it back.
+        self.storage.read_again();
+        self.plan_is_outdated = true;
+    }
+
+    fn exit_if_finished(&mut self, now: Now) {
+        let Some(shutdown) = self.shutdown else {
+            if let Some(fatal) = self.reason_to_give_up(now) {
+                self.begin_shutdown(now, Some(fatal));
+            }
+            return;
+        };
+        let is_at_work =
+            self.sessions.has_connections() || self.pairer.has_a_code_under_way() || self.storage.has_work_left();
+        if is_at_work && now.uptime < shutdown.deadline {
+            return;
+        }
+        for name in self.storage.unsaved_tokens() {
+            let message = format!(
+                "the token of {name:?} could not be saved and is lost; remove that device in the dashboard, and pair again"
+            );
+            self.out.log(LogLine::new(LogLevel::Error, "token lost", message));
+        }
+        self.out.push(Command::Exit(shutdown.cause));
+    }
+
+    /// The server has stopped every session, and nothing at hand could start one again.
+    fn reason_to_give_up(&mut self, now: Now) -> Option<Fatal> {
+        let fatal = self.sessions.all_stopped()?;
+        let awaits_sheets = !self.pairer.sheets_have_been_read() && now.uptime < SHEET_PATIENCE;
+        if self.config.on_fatal == OnFatal::Hold || awaits_sheets {
+            return None;
+        }
+        let (pairer, sessions, context) = self.pairer(now);
+        let may_yet_pair = pairer.may_yet_pair(&context, |token| sessions.stop_of(token).is_some());
+        if may_yet_pair { None } else { Some(fatal) }
+    }
+
+    // Each of these three gives one part together with what it needs of the others.
+
+    fn lending(&mut self, now: Now) -> (&mut Lending, Situation<'_>, &mut Outbox) {
+        let situation = Situation {
+            now,
+            config: &self.config,
+            inventory: &self.inventory,
+            faults: &self.storage.state().faults,
+            boot_id: &self.facts.boot_id,
+        };
+        (&mut self.lending, situation, &mut self.out)
+    }
+
+    fn sessions(&mut self, now: Now) -> (&mut Sessions, sessions::Context<'_>) {
+        let context = sessions::Context {
+            now: now.uptime,
+            host: &self.facts.host,
+            inventory: &self.inventory,
+            lending: &self.lending,
+            out: &mut self.out,
+        };
+        (&mut self.sessions, context)
+    }
+
+    fn pairer(&mut self, now: Now) -> (&mut Pairer, &Sessions, pairing::Context<'_>) {
+        let context = pairing::Context {
+            now: now.uptime,
+            config: &self.config,
+            inventory: &self.inventory,
+            storage: &mut self.storage,
+            out: &mut self.out,
+        };
+        (&mut self.pairer, &self.sessions, context)
+    }
+}
+
+fn need_of(slot: &Slot) -> Option<Need> {
+    Some(Need { owner: slot.owner.clone(), name: slot.name.clone(), accepts: slot.accepts? })
+}

@@ -1,0 +1,132 @@
+//! A session as operators see it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::agent::tally::Tally;
+use crate::protocol::close::Fatal;
+use crate::protocol::messages::Status;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SessionState {
+    Unpaired,
+    Foreign,
+    #[default]
+    Connecting,
+    Connected,
+    Backoff,
+    NoGpu,
+    Released,
+    Removed,
+    Replaced,
+    Outdated,
+    Withheld,
+}
+
+impl SessionState {
+    pub const ALL: &[Self] = &[
+        Self::Unpaired,
+        Self::Foreign,
+        Self::Connecting,
+        Self::Connected,
+        Self::Backoff,
+        Self::NoGpu,
+        Self::Released,
+        Self::Removed,
+        Self::Replaced,
+        Self::Outdated,
+        Self::Withheld,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unpaired => "unpaired",
+            Self::Foreign => "foreign",
+            Self::Connecting => "connecting",
+            Self::Connected => "connected",
+            Self::Backoff => "backoff",
+            Self::NoGpu => "no_gpu",
+            Self::Released => "released",
+            Self::Removed => "removed",
+            Self::Replaced => "replaced",
+            Self::Outdated => "outdated",
+            Self::Withheld => "withheld",
+        }
+    }
+
+    pub fn is_stopped(self) -> bool {
+        matches!(self, Self::Removed | Self::Replaced | Self::Outdated)
+    }
+
+    /// It won't recover by itself.
+    pub fn needs_an_operator(self) -> bool {
+        self.is_stopped() || matches!(self, Self::Unpaired | Self::Foreign)
+    }
+
+    /// Withholding is the owner's wish and no fault, so it counts.
+    pub fn is_working(self) -> bool {
+        matches!(self, Self::Connected | Self::Withheld)
+    }
+}
+
+impl From<Fatal> for SessionState {
+    fn from(fatal: Fatal) -> Self {
+        match fatal {
+            Fatal::Removed => Self::Removed,
+            Fatal::Replaced => Self::Replaced,
+            Fatal::Outdated => Self::Outdated,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SessionReport {
+    pub name: String,
+    pub state: SessionState,
+    /// Why it isn't connected, and what to do.
+    pub detail: String,
+    /// Its GPUs, withheld ones included.
+    pub gpus: Vec<String>,
+    /// The GPUs of the connection that is open now.
+    pub offered_gpus: Vec<String>,
+    pub paused: Option<bool>,
+    pub auto_yield: Option<bool>,
+    pub allocation_percent: Option<f64>,
+    pub lent_vram_mib: Option<f64>,
+    pub last_status: Option<Status>,
+    pub statuses_sent: u64,
+    pub jobs_declined: u64,
+    pub connected_seconds: f64,
+    pub reconnects: Tally,
+    pub closes: Tally,
+    pub messages_received: Tally,
+}
+
+impl SessionReport {
+    /// Its name and state, and why it is in that state.
+    pub fn describe(&self) -> String {
+        let state = format!("{} is {}", self.name, self.state.name());
+        if self.detail.is_empty() { state } else { format!("{state}: {}", self.detail) }
+    }
+
+    /// Other codes share a label, so that a server can't make series without end.
+    pub(super) fn count_close(&mut self, code: u16) {
+        let has_label = (1000..=1015).contains(&code) || Fatal::from_close_code(code).is_some();
+        self.closes.count(if has_label { code.to_string() } else { "other".into() });
+    }
+
+    /// The owner's settings on the server, as far as it has sent them.
+    pub(super) fn describe_settings(&self) -> String {
+        fn show(value: Option<impl ToString>) -> String {
+            value.map_or("unknown".into(), |value| value.to_string())
+        }
+        format!(
+            "paused={}, autoYield={}, allocation={}, lentVramMb={}",
+            show(self.paused),
+            show(self.auto_yield),
+            show(self.allocation_percent),
+            show(self.lent_vram_mib)
+        )
+    }
+}

@@ -1,0 +1,273 @@
+//! What goes wrong in the simulated world, and how it ends.
+
+use std::time::Duration;
+
+use super::owner;
+use super::referee::{Broken, GPUS, Ruling, require};
+use super::world::{BACKEND, Socket, WELCOME, World};
+use crate::agent::command::SessionId;
+use crate::agent::event::{ConnectionEvent, Event};
+use crate::agent::probing::fake_backends::Fault;
+use crate::config::Mode;
+use crate::protocol::close;
+use crate::state::{Change, Device, Owner};
+use crate::testing::at;
+
+const MESSAGES: &[&str] = &[
+    WELCOME,
+    r#"{"type":"job","id":1}"#,
+    r#"{"type":"cancel","id":1}"#,
+    r#"{"type":"config","config":{"paused":true}}"#,
+    r#"{"type":"error","code":"later"}"#,
+    r#"{"type":"future"}"#,
+    "\u{0}rubbish",
+];
+
+impl World {
+    /// One random event.
+    pub fn disturb(&mut self) -> Ruling {
+        let bus = self.random.u8(1..=GPUS);
+        let span = at(60.0 * self.random.f64());
+        match self.random.u8(..200) {
+            0 => self.wait(span),
+            1..7 => self.disturb_a_gpu(bus),
+            7..17 => self.change_the_owners_wishes(bus),
+            17..26 => self.run_a_command(bus),
+            26..29 => self.disturb_the_machine(),
+            29..50 => self.wait(span / 30),
+            _ => self.disturb_the_network(),
+        }?;
+        // The loop gives a tick that is due before it takes the next event.
+        self.wait(Duration::ZERO)
+    }
+
+    fn disturb_a_gpu(&mut self, bus: u8) -> Ruling {
+        // A GPU's key is its place in the list, so only the last goes, and no reading is taken for another GPU's.
+        self.plug(GPUS);
+        let script = self.backends.script(BACKEND, bus);
+        match self.random.u8(..20) {
+            0 => script.fault = self.random.choice([Fault::Lost, Fault::Hang, Fault::Crash]),
+            1 | 2 => script.reading.temperature_celsius = Some(owner::MAX_TEMPERATURE),
+            3 => script.reading.needs_reset = Some("a row remapping failed".into()),
+            4 => script.reading.xids = vec![79],
+            5 => self.backends.unplug(BACKEND, GPUS),
+            _ => self.heal(bus),
+        }
+        Ok(())
+    }
+
+    fn change_the_owners_wishes(&mut self, bus: u8) -> Ruling {
+        let withholds = self.random.u8(..6) == 0;
+        match self.random.u8(..5) {
+            0 => {
+                self.wishes.paused_until.insert(bus, self.wall() + at(20.0 * self.random.f64()));
+                self.tell(Event::PausesRead(self.wishes.pauses()))
+            }
+            1 | 2 => {
+                self.wishes.on_battery = withholds;
+                self.tell(Event::PowerRead { on_battery: withholds })
+            }
+            3 => {
+                self.wishes.given_to_pod = if withholds { Some(bus) } else { None };
+                self.tell(Event::KubernetesLine(self.wishes.kubernetes_line()))
+            }
+            _ => self.set_schedule(withholds),
+        }
+    }
+
+    /// A schedule comes by a reload, with the clock set to just before it closes.
+    fn set_schedule(&mut self, has_schedule: bool) -> Ruling {
+        if has_schedule {
+            let to_the_hour = 3600 - self.wall().as_second() % 3600;
+            self.epoch += Duration::from_secs((to_the_hour + 3597).unsigned_abs());
+        }
+        self.wishes.has_schedule = has_schedule;
+        self.config.lend.schedule = if has_schedule { Some(owner::schedule().parse().unwrap()) } else { None };
+        self.tell(Event::ConfigRead(Ok(Box::new(self.config.clone()))))
+    }
+
+    fn run_a_command(&mut self, bus: u8) -> Ruling {
+        // A token that is still on its way to the disk would be replaced by the agent's write, or replace it.
+        if !self.disk.has_every_token() || self.disk.agent_holds_pairing_lock {
+            return Ok(());
+        }
+        let id = format!("GPU-{bus}");
+        let owner = self.owner(bus);
+        match self.random.u8(..18) {
+            0 => self.write(Change::Released(if bus == 1 { None } else { Some(id) })),
+            1..4 => self.write(Change::Resumed(None)),
+            4..8 => {
+                self.wishes.had_xid.remove(&bus);
+                self.write(Change::Resumed(Some(id)));
+            }
+            8 => self.write(Change::Unpaired { server: self.config.server.to_string(), owner }),
+            9..12 => return self.bring_new_codes(),
+            12..14 => self.copy_a_token_to(owner),
+            _ => self.import_a_token(owner),
+        }
+        Ok(())
+    }
+
+    pub fn owner(&self, bus: u8) -> Owner {
+        if self.config.mode == Mode::PerHost { Owner::Host } else { Owner::Gpu(format!("GPU-{bus}")) }
+    }
+
+    pub fn write(&mut self, change: Change) {
+        if self.disk.update(&change).is_ok() {
+            let delay = self.random.f64();
+            self.tell_after(delay, Event::StateFileChanged);
+        }
+    }
+
+    pub fn import_a_token(&mut self, owner: Owner) {
+        let name = format!("imported-{}", owner.gpu().unwrap_or("host"));
+        let device = Device::new(self.config.server.to_string(), owner, name, self.new_token(), &[]);
+        self.write(Change::Paired(device, None));
+    }
+
+    /// As by hand. Half the time the token is moved.
+    fn copy_a_token_to(&mut self, owner: Owner) {
+        let Some(device) = self.random.choice(self.disk.load().devices) else { return };
+        if self.random.bool() {
+            self.write(Change::Unpaired { server: device.server.clone(), owner: device.owner.clone() });
+        }
+        self.write(Change::Paired(Device { owner, ..device }, None));
+    }
+
+    fn disturb_the_machine(&mut self) -> Ruling {
+        match self.random.u8(..12) {
+            0 => return self.tell(Event::Woke),
+            1 => self.disk.is_full = true,
+            // What exists only in memory can't outlive a crash, nor what exists only on the disk a deletion.
+            2 if self.disk.has_every_token() => self.restart(),
+            3 | 4 if self.agent_has_read_the_disk() => {
+                self.disk.delete_state_file();
+                self.tell_after(0.5, Event::StateFileChanged);
+            }
+            _ => self.disk.is_full = false,
+        }
+        self.check_tokens()
+    }
+
+    fn check_tokens(&self) -> Ruling {
+        let is_saving = !self.agent_has_read_the_disk() || self.disk.agent_holds_pairing_lock;
+        require(is_saving || self.disk.has_every_token(), Broken::TokenLost)
+    }
+
+    fn disturb_the_network(&mut self) -> Ruling {
+        let sockets: Vec<_> = self.sockets.iter().map(|(id, socket)| (*id, *socket)).collect();
+        let Some((id, socket)) = self.random.choice(sockets) else { return self.help_an_idle_agent() };
+        let code = self.random.choice((1000..=1015).chain(3999..=4004).collect::<Vec<u16>>()).unwrap();
+        let chance = self.random.u8(..100);
+        match socket {
+            Socket::Opening if chance < 55 => self.open(id),
+            Socket::Opening => self.refuse(id),
+            Socket::Open => self.disturb_an_open_socket(id, code),
+            Socket::Closing { .. } if chance < 30 => self.closed(id, code),
+            Socket::Closing { .. } => self.wait(at(0.3)),
+        }
+    }
+
+    /// Without help, most of a run would be spent with no GPU to lend.
+    fn help_an_idle_agent(&mut self) -> Ruling {
+        let bus = self.random.u8(1..=GPUS);
+        match self.random.u8(..20) {
+            0 => self.pair_what_needs_an_operator(),
+            1..4 => self.repair(bus),
+            4 => return self.change_the_owners_wishes(bus),
+            5 => return self.disturb_the_machine(),
+            _ => return self.wait(at(1.0)),
+        }
+        Ok(())
+    }
+
+    fn repair(&mut self, bus: u8) {
+        self.plug(GPUS);
+        self.heal(bus);
+        if self.disk.has_every_token() {
+            self.wishes.had_xid.remove(&bus);
+            self.write(Change::Resumed(Some(format!("GPU-{bus}"))));
+        }
+    }
+
+    fn disturb_an_open_socket(&mut self, id: SessionId, close_code: u16) -> Ruling {
+        match self.random.u8(..100) {
+            ..30 => self.deliver(id, WELCOME),
+            30..55 => {
+                let text = self.random.choice(MESSAGES).unwrap();
+                self.deliver(id, text)
+            }
+            55..61 => self.wait(at(1.0)),
+            61..70 => {
+                let bus = self.random.u8(1..=GPUS);
+                if self.random.bool() { self.change_the_owners_wishes(bus) } else { self.disturb_a_gpu(bus) }
+            }
+            70..76 => self.tell(Event::Connection(id, ConnectionEvent::Heard)),
+            76..80 => self.tell(Event::Connection(id, ConnectionEvent::Violated(close::TOO_BIG))),
+            80 if close_code > 4000 => {
+                self.referee.stop_token_of(id);
+                self.deliver(id, r#"{"type":"error","code":"outdated"}"#)
+            }
+            _ => self.closed(id, close_code),
+        }
+    }
+
+    /// The faults stop, and an operator does what the agent asks for. Every GPU must then be offered.
+    pub fn recover(&mut self) -> Ruling {
+        self.calm_down()?;
+        for _ in 0..150 {
+            self.pair_what_needs_an_operator();
+            self.answer_every_socket()?;
+            self.wait(at(1.0))?;
+        }
+        self.check_tokens()?;
+        let is_live = |time: Duration| self.now - time <= at(5.0);
+        let live = self.referee.connections.values().filter(|connection| connection.last_status.is_some_and(is_live));
+        let mut offered: Vec<_> = live.flat_map(|connection| connection.gpus.clone()).collect();
+        offered.sort_unstable();
+        require(offered == Vec::from_iter(1..=GPUS) && !self.disk.agent_holds_pairing_lock, Broken::NoRecovery)
+    }
+
+    /// As a healthy server would.
+    pub fn answer_every_socket(&mut self) -> Ruling {
+        for (id, socket) in self.sockets.clone() {
+            match socket {
+                Socket::Opening => self.open(id)?,
+                Socket::Open => self.deliver(id, WELCOME)?,
+                Socket::Closing { .. } => self.closed(id, close::GOING_AWAY)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn calm_down(&mut self) -> Ruling {
+        self.is_calm = true;
+        self.disk.is_full = false;
+        self.wishes.given_to_pod = None;
+        self.wishes.on_battery = false;
+        self.tell(Event::PowerRead { on_battery: false })?;
+        self.set_schedule(false)?;
+        self.plug(GPUS);
+        for bus in 1..=GPUS {
+            self.heal(bus);
+        }
+        self.wait(at(10.0))?;
+        self.wishes.had_xid.clear();
+        self.write(Change::Resumed(None));
+        for bus in 1..=GPUS {
+            self.write(Change::Resumed(Some(format!("GPU-{bus}"))));
+        }
+        Ok(())
+    }
+
+    fn pair_what_needs_an_operator(&mut self) {
+        if !self.agent_has_read_the_disk() || self.disk.agent_holds_pairing_lock {
+            return;
+        }
+        for session in self.view().sessions.iter().filter(|session| session.state.needs_an_operator()) {
+            let owner =
+                if self.config.mode == Mode::PerHost { Owner::Host } else { Owner::Gpu(session.gpus[0].clone()) };
+            self.import_a_token(owner);
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! How much memory in use makes a GPU busy.
+
+use std::str::FromStr;
+
+use serde::Deserialize;
+
+const MIB: f64 = (1 << 20) as f64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum MemoryLimit {
+    Off,
+    Bytes(u64),
+    /// Of the GPU's own memory.
+    Percent(f64),
+}
+
+impl MemoryLimit {
+    /// `None` when it is off, or is a share of a total that isn't known.
+    pub fn bytes(&self, gpu_total: Option<u64>) -> Option<u64> {
+        match *self {
+            Self::Off => None,
+            Self::Bytes(bytes) => Some(bytes),
+            Self::Percent(percent) => {
+                let total = gpu_total.filter(|total| *total > 0)?;
+                Some((total as f64 * percent / 100.0).ceil() as u64)
+            }
+        }
+    }
+}
+
+impl FromStr for MemoryLimit {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim().to_lowercase();
+        if text == "off" {
+            return Ok(Self::Off);
+        }
+        let unit = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+        let number = &text[..text.len() - unit.len()];
+        let not_a_size = || format!("{text:?} is not a number with MiB, GiB, MB, GB or %");
+        let number: f64 = number.parse().map_err(|_| not_a_size())?;
+        if number == 0.0 {
+            return Err("zero would make every GPU busy all the time".into());
+        }
+        if unit.trim() == "%" {
+            if number > 100.0 {
+                return Err(format!("{text:?} is over 100%"));
+            }
+            return Ok(Self::Percent(number));
+        }
+        let bytes = number * unit_in_bytes(unit.trim()).ok_or_else(not_a_size)?;
+        Ok(Self::Bytes(bytes.ceil() as u64))
+    }
+}
+
+fn unit_in_bytes(unit: &str) -> Option<f64> {
+    match unit {
+        "b" => Some(1.0),
+        "kb" | "k" => Some(1e3),
+        "mb" | "m" => Some(1e6),
+        "gb" | "g" => Some(1e9),
+        "tb" | "t" => Some(1e12),
+        "kib" | "ki" => Some(1024.0),
+        "mib" | "mi" => Some(MIB),
+        "gib" | "gi" => Some(MIB * 1024.0),
+        "tib" | "ti" => Some(MIB * MIB),
+        _ => None,
+    }
+}
+
+impl TryFrom<String> for MemoryLimit {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn bytes(text: &str, gpu_total: Option<u64>) -> Option<u64> {
+        text.parse::<MemoryLimit>().unwrap().bytes(gpu_total)
+    }
+
+    #[test]
+    fn a_limit_is_a_size_a_share_or_off() {
+        assert_eq!(bytes("3GiB", None), Some(3 << 30));
+        assert_eq!(bytes("3 GB", None), Some(3_000_000_000));
+        assert_eq!(bytes("0.5\u{a0}Gi", None), Some(512 << 20));
+        assert_eq!(bytes("25 %", Some(8 << 30)), Some(2 << 30));
+        assert_eq!(bytes("25%", None), None);
+        assert_eq!(bytes("OFF", Some(8 << 30)), None);
+    }
+
+    #[test]
+    fn what_is_no_clear_size_is_refused() {
+        for text in ["", "3", "0GiB", "0%", "101%", "-1GiB", "3,5 GB", "1,024MiB", "lots", "1.2.3GB"] {
+            assert!(text.parse::<MemoryLimit>().is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! What a well-formed configuration must still satisfy.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use telemetry_backends::Backend;
+
+use meris_core::config::{Config, Telemetry};
+
+const MAX_NAME_CHARS: usize = 253;
+const DAY: Duration = Duration::from_secs(24 * 3600);
+
+/// A key, and what is wrong with its value.
+pub type Problem = (&'static str, String);
+
+pub fn check(config: &Config) -> Result<(), Problem> {
+    if !(config.server.is_secure() || config.server.is_loopback() || config.allow_insecure) {
+        return Err(("server", "http:// sends tokens in the clear, so off loopback it needs allow_insecure".into()));
+    }
+    check_name(&config.name).map_err(|problem| ("name", problem))?;
+    check_times(config)?;
+    check_paths(config)?;
+    if config.lend.check.first().is_some_and(|program| program.trim().is_empty()) {
+        return Err(("lend.check", "its program is empty".into()));
+    }
+    check_plugins(&config.telemetry).map_err(|problem| ("telemetry.plugins", problem))?;
+    check_backends(&config.telemetry).map_err(|problem| ("telemetry.backends", problem))
+}
+
+fn check_times(config: &Config) -> Result<(), Problem> {
+    let second = Duration::from_secs(1);
+    let limits = [
+        ("telemetry.timeout", config.telemetry.timeout, second / 10..=second * 60),
+        ("busy.window", config.busy.window, second..=second * 600),
+        ("busy.leave_after", config.busy.leave_after, Duration::ZERO..=DAY),
+        ("lend.check_every", config.lend.check_every, second..=DAY),
+        ("lend.return_after", config.lend.return_after, Duration::ZERO..=DAY),
+    ];
+    for (key, time, allowed) in limits {
+        if !allowed.contains(&time) {
+            return Err((key, format!("{} is out of range", humantime::format_duration(time))));
+        }
+    }
+    Ok(())
+}
+
+fn check_paths(config: &Config) -> Result<(), Problem> {
+    let paths = [
+        ("state_dir", Some(&config.state_dir)),
+        ("pairing.tokens_file", config.pairing.tokens_file.as_ref()),
+        ("kubernetes.socket", config.kubernetes.socket.as_ref()),
+    ];
+    for (key, path) in paths {
+        if path.is_some_and(|path| path.as_os_str().is_empty()) {
+            return Err((key, "it is empty".into()));
+        }
+    }
+    Ok(())
+}
+
+pub fn check_name(name: &str) -> Result<String, String> {
+    let name = name.trim();
+    match name.chars().count() {
+        0 => Err("the name is empty".into()),
+        length if length > MAX_NAME_CHARS => Err(format!("the name is over {MAX_NAME_CHARS} characters long")),
+        _ if name.contains(char::is_control) => Err("the name holds a control character".into()),
+        _ => Ok(name.to_owned()),
+    }
+}
+
+fn check_plugins(telemetry: &Telemetry) -> Result<(), String> {
+    let mut names = HashSet::new();
+    for plugin in &telemetry.plugins {
+        check_name(&plugin.name)?;
+        let is_repeated = !names.insert(&plugin.name);
+        if is_repeated || Backend::named(&plugin.name).is_some() {
+            return Err(format!("the name {:?} is taken", plugin.name));
+        }
+        if plugin.command.is_empty() {
+            return Err(format!("{:?} has an empty command", plugin.name));
+        }
+    }
+    Ok(())
+}
+
+fn check_backends(telemetry: &Telemetry) -> Result<(), String> {
+    if telemetry.backends.is_empty() {
+        return Err("it is empty".into());
+    }
+    let plugins: HashSet<_> = telemetry.plugins.iter().map(|plugin| &plugin.name).collect();
+    let mut names = HashSet::new();
+    for name in &telemetry.backends {
+        if Backend::named(name).is_none() && !plugins.contains(name) {
+            return Err(format!("{name:?} is neither a backend nor a plugin"));
+        }
+        let is_repeated = !names.insert(name);
+        if is_repeated {
+            return Err(format!("{name:?} is listed twice"));
+        }
+    }
+    Ok(())
+}
+
+/// What is allowed, but probably not meant.
+pub fn warnings(config: &Config) -> Vec<String> {
+    let listed: HashSet<_> = config.telemetry.backends.iter().collect();
+    let mut warnings = Vec::new();
+    for plugin in &config.telemetry.plugins {
+        if !listed.contains(&plugin.name) {
+            warnings.push(format!("the plugin {:?} is not used; list it in telemetry.backends", plugin.name));
+        }
+    }
+    warnings
+}

@@ -1,0 +1,105 @@
+//! `fleet`: a row for each host, then the totals.
+
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+
+use super::page::{Layout, Page};
+use super::table::Column::{self, Left, Right};
+use super::table::Table;
+use crate::ui::client::Failure;
+use crate::ui::report::Report;
+use crate::ui::totals::Totals;
+use crate::ui::{explain, lines, style, units};
+
+const COLUMNS: [Column; 8] = [
+    Left("HOST"),
+    Left("READY"),
+    Right("OFFERED"),
+    Right("BUSY"),
+    Right("WITHHELD"),
+    Right("DOWN"),
+    Right("HOURS"),
+    Left("VERSION"),
+];
+const HOW_TO_OPEN: &str = "An agent answers other machines only if its metrics.listen allows it, as \"[::]:9477\" does, \
+                           and its firewall lets that port through.";
+
+pub struct Host<'a> {
+    pub name: &'a str,
+    pub answer: Result<&'a Report, &'a Failure>,
+}
+
+pub fn render(hosts: &[Host], layout: Layout) -> String {
+    let mut table = Table::new(COLUMNS, "PROBLEM");
+    for host in hosts {
+        match host.answer {
+            Ok(report) => {
+                let problem = explain::first_problem(report).map(Line::from);
+                table.row(cells(host.name, report), Vec::from_iter(problem));
+            }
+            Err(failure) => table.row(cells_without_answer(host.name), vec![failure.to_string().into()]),
+        }
+    }
+    let mut page = Page::new(layout);
+    table.add_to(&mut page);
+    add_totals(&mut page, hosts);
+    page.finish()
+}
+
+fn cells(name: &str, report: &Report) -> [Span<'static>; 8] {
+    let totals = Totals::of([report]);
+    [
+        name.to_owned().into(),
+        readiness(report),
+        format!("{}/{}", totals.offered, totals.gpus).into(),
+        count(totals.busy, style::NOTICE),
+        count(totals.withheld, style::WITHHELD),
+        count(totals.down, style::BAD),
+        units::hours(totals.seconds_offered).into(),
+        report.version.clone().into(),
+    ]
+}
+
+fn cells_without_answer(name: &str) -> [Span<'static>; 8] {
+    let mut cells = COLUMNS.map(|_| Span::styled("?", style::FAINT));
+    cells[0] = name.to_owned().into();
+    cells[1] = Span::styled("no", style::BAD);
+    cells
+}
+
+fn readiness(report: &Report) -> Span<'static> {
+    if !report.ready {
+        return Span::styled("no", style::BAD);
+    }
+    if report.is_paused_by_server() {
+        return Span::styled("paused", style::NOTICE);
+    }
+    Span::styled("yes", style::GOOD)
+}
+
+fn count(count: usize, style: Style) -> Span<'static> {
+    Span::styled(count.to_string(), if count == 0 { style::FAINT } else { style })
+}
+
+fn add_totals(page: &mut Page, hosts: &[Host]) {
+    let reports: Vec<&Report> = hosts.iter().filter_map(|host| host.answer.ok()).collect();
+    let ready = reports.iter().filter(|report| report.ready).count();
+    let silent = hosts.len() - reports.len();
+    let mut summary = format!("{ready} of {} ready", units::count(hosts.len(), "host"));
+    if silent > 0 {
+        summary += &format!(", {silent} with no answer");
+    }
+    page.gap();
+    page.paragraph(Span::styled(summary, style::STRONG));
+    if !reports.is_empty() {
+        let totals = Totals::of(reports);
+        let hours = match totals.seconds_offered {
+            Some(seconds) => format!("; {} GPU-hours offered", units::hours(Some(seconds))),
+            None => String::new(),
+        };
+        page.paragraph(lines::join([totals.line(), hours.into()]));
+    }
+    if hosts.iter().any(|host| host.answer.is_err_and(Failure::may_be_a_closed_port)) {
+        page.paragraph(HOW_TO_OPEN);
+    }
+}

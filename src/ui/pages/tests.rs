@@ -1,0 +1,59 @@
+use super::*;
+use crate::ui::client::Failure;
+use crate::ui::fixtures::{assert_snapshot, old_agent, paused_rig, read, rig, troubled_rig};
+
+const PIPE: Layout = Layout { width: None, color: false };
+
+fn terminal(width: usize) -> Layout {
+    Layout { width: Some(width), color: false }
+}
+
+fn mixed_fleet(layout: Layout) -> String {
+    let reports = [rig(), read(&old_agent()), paused_rig(), troubled_rig()];
+    let silent = Failure::Timeout("[fd00::7]:9477".into());
+    let answers = reports.iter().map(Ok).chain([Err(&silent)]);
+    let names = ["rig-01", "rig-02.lab.example:9500", "rig-03", "rig-04", "[fd00::7]"];
+    let hosts: Vec<_> = names.into_iter().zip(answers).map(|(name, answer)| fleet::Host { name, answer }).collect();
+    fleet::render(&hosts, layout)
+}
+
+#[test]
+fn the_pages_match_their_snapshots() {
+    for width in [80, 160] {
+        assert_snapshot("status", width, &status::render(&rig(), terminal(width)));
+        assert_snapshot("status-troubled", width, &status::render(&troubled_rig(), terminal(width)));
+        assert_snapshot("fleet", width, &mixed_fleet(terminal(width)));
+    }
+    assert_snapshot("gpus", 80, &gpus::render(&rig(), terminal(80)));
+}
+
+#[test]
+fn every_page_fits_any_terminal() {
+    for width in [1, 2, 3, 13, 40, 66, 79, 110] {
+        let layout = terminal(width);
+        let pages = [status::render(&troubled_rig(), layout), gpus::render(&rig(), layout), mixed_fleet(layout)];
+        for line in pages.iter().flat_map(|page| page.lines()) {
+            assert!(line.chars().count() <= width, "wider than {width}: {line}");
+        }
+    }
+}
+
+#[test]
+fn a_pipe_gets_each_sentence_whole() {
+    let mut report = troubled_rig();
+    report.reasons.push("word ".repeat(300) + "end");
+    let text = status::render(&report, PIPE);
+    assert!(report.reasons.iter().all(|reason| text.contains(reason)), "{text}");
+}
+
+#[test]
+fn a_host_that_the_server_has_paused_is_not_just_ready() {
+    let text = status::render(&paused_rig(), PIPE);
+    assert_eq!(text.lines().next(), Some("ready, but paused by the server: 0 of 1 GPU offered"));
+}
+
+#[test]
+fn color_is_there_only_when_asked_for() {
+    assert!(status::render(&rig(), Layout { width: Some(80), color: true }).contains('\x1b'));
+    assert!(!status::render(&rig(), terminal(80)).contains('\x1b'));
+}

@@ -1,0 +1,126 @@
+//! One host in the live view: as a heading above its GPUs, or as one line.
+
+use ratatui::text::{Line, Span};
+
+use super::charts::chart;
+use super::history::Sample;
+use super::model::Host;
+use crate::ui::lines::{align_left, align_right, cut, indent, join, wrap};
+use crate::ui::totals::Totals;
+use crate::ui::{explain, style, units};
+
+const PROBLEM_LINES: usize = 3;
+const VERDICT_WIDTH: usize = 9;
+const COUNT_WIDTH: usize = 7;
+
+/// `rig-07  ready ──────── 0.2.0, up 3 h`, above charts. Its problem gets lines of its own.
+pub fn heading(host: &Host, width: usize) -> Line<'static> {
+    let mut agent = String::new();
+    if let Some(report) = host.report() {
+        agent = format!(" {}", report.version);
+        if let Some(uptime) = report.uptime {
+            agent += &format!(", up {}", units::duration(uptime));
+        }
+    }
+    ruled(host, verdict(host).into(), agent, width)
+}
+
+/// `rig-07  ready: GPU 2 is down ──────── 3/4 offered`
+pub fn heading_with_problem(host: &Host, width: usize) -> Line<'static> {
+    if let Some(failure) = &host.failure {
+        return ruled(host, Span::styled(failure.clone(), style::BAD).into(), String::new(), width);
+    }
+    let mut summary = Line::from(short_verdict(host));
+    if let Some(problem) = host.problem() {
+        summary.push_span(format!(": {problem}"));
+    }
+    let count = if host.report().is_some() { format!(" {} offered", offered(host)) } else { String::new() };
+    ruled(host, summary, count, width)
+}
+
+/// A long summary takes the place of the rule and of `end`.
+fn ruled(host: &Host, summary: Line<'static>, end: String, width: usize) -> Line<'static> {
+    let name = cut(Span::styled(host.name.clone(), style::STRONG).into(), width / 2);
+    let mut line = join([name, indent(2, summary)]);
+    let rule_width = width.saturating_sub(line.width() + 1 + Span::raw(&end).width());
+    if rule_width > 0 {
+        line.push_span(Span::styled(format!(" {}{end}", "─".repeat(rule_width)), style::FAINT));
+    }
+    line
+}
+
+/// The problem with room for its remedy.
+pub fn problem_lines(host: &Host, width: usize) -> Vec<Line<'static>> {
+    let Some(problem) = host.problem() else { return Vec::new() };
+    let mut lines = wrap(Span::styled(problem, style::NOTICE).into(), width.saturating_sub(2));
+    if lines.len() > PROBLEM_LINES {
+        lines.truncate(PROBLEM_LINES);
+        lines[PROBLEM_LINES - 1].push_span(Span::styled(" …", style::NOTICE));
+    }
+    lines
+}
+
+/// The widths that the hosts' lines share.
+#[derive(Clone, Copy)]
+pub struct Columns {
+    name: usize,
+    gpus: usize,
+}
+
+impl Columns {
+    pub fn of(hosts: &[Host], width: usize) -> Self {
+        let longest_name = hosts.iter().map(|host| Span::raw(&host.name).width()).max().unwrap_or(0);
+        let most_gpus = hosts.iter().map(|host| host.gpus().count()).max().unwrap_or(0);
+        Self { name: longest_name.min(width / 3).max(4), gpus: most_gpus.clamp(4, 16) }
+    }
+
+    pub fn titles(self) -> Line<'static> {
+        let titles = self.align(["HOST", "STATE", "LOAD", "OFFERED", "PROBLEM"].map(Line::from));
+        Span::styled(titles.to_string(), style::FAINT).into()
+    }
+
+    /// Each GPU is one block, as high as its load and in its state's color.
+    pub fn line(self, host: &Host) -> Line<'static> {
+        let mut loads = Line::default();
+        if host.report().is_some() {
+            let samples: Vec<Sample> = host.gpus().map(Sample::of).collect();
+            loads = join(chart(&samples, |sample| sample.load_percent, 1));
+        }
+        let problem = host.problem().unwrap_or_default();
+        self.align([host.name.clone().into(), short_verdict(host).into(), loads, offered(host).into(), problem.into()])
+    }
+
+    fn align(self, [name, verdict, loads, offered, problem]: [Line<'static>; 5]) -> Line<'static> {
+        join([
+            align_left(name, self.name),
+            indent(2, align_left(verdict, VERDICT_WIDTH)),
+            indent(2, align_left(loads, self.gpus)),
+            indent(2, align_right(offered, COUNT_WIDTH)),
+            indent(2, problem),
+        ])
+    }
+}
+
+fn verdict(host: &Host) -> Span<'static> {
+    if host.failure.is_some() {
+        return Span::styled("no answer", style::BAD.bold());
+    }
+    match host.report() {
+        Some(report) => explain::verdict(report),
+        None => Span::styled("asking", style::FAINT),
+    }
+}
+
+fn short_verdict(host: &Host) -> Span<'static> {
+    if host.report().is_some_and(|report| report.ready && report.is_paused_by_server()) {
+        return Span::styled("paused", style::NOTICE.bold());
+    }
+    verdict(host)
+}
+
+/// `3/4`
+fn offered(host: &Host) -> String {
+    let Some(report) = host.report() else { return String::new() };
+    let totals = Totals::of([report]);
+    format!("{}/{}", totals.offered, totals.gpus)
+}
