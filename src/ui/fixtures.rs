@@ -10,7 +10,7 @@ use super::report::Report;
 
 const GIB: u64 = 1 << 30;
 
-/// After a deliberate change, `UPDATE_SNAPSHOTS=1 cargo test terminal::` writes the pictures again.
+/// After a deliberate change, `UPDATE_SNAPSHOTS=1 cargo test ui::` writes the pictures again.
 #[track_caller]
 pub fn assert_snapshot(name: &str, width: usize, text: &str) {
     for line in text.lines() {

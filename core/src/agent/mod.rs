@@ -1,6 +1,6 @@
 //! Every decision. Events go in, commands come out, and a view says how things stand.
 //!
-//! Nothing here touches a socket, file, clock, task or log sink. `tests/architecture.rs` checks that.
+//! Nothing here touches a socket, file, clock, task or log sink. `clippy.toml` bans them in this crate.
 
 mod advice;
 pub mod command;

@@ -1,4 +1,4 @@
-//! The settings as plain data. `config` loads them.
+//! The settings as plain data. The program reads them from a file, the environment and flags.
 
 mod duration;
 mod memory;

@@ -1,4 +1,4 @@
-//! What the agent stores: its format here and the edits in `change`. `store` puts it on the disk.
+//! What the agent stores: its format here, and the edits in `change`.
 
 mod change;
 mod faults;

@@ -21,6 +21,7 @@ pub fn decode(job: Option<&Job>, line: &[u8]) -> Result<(Option<String>, Answer)
 fn expected_key<'a>(job: &'a Job, line: &[u8]) -> Option<&'a str> {
     #[derive(Deserialize)]
     struct About {
+        #[serde(rename = "card")]
         gpu: String,
     }
     if job.at_once

@@ -26,7 +26,7 @@ pub enum Match {
 }
 
 impl Device {
-    /// `None` for what is no GPU. The GPU makers also sell network GPUs and other accelerators.
+    /// `None` for what is no GPU. The GPU makers also sell network cards and other accelerators.
     fn vendor(&self) -> Option<&'static str> {
         let resource = self.resource.to_lowercase();
         let (domain, name) = resource.split_once('/').unwrap_or((&resource, ""));
