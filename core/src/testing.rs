@@ -57,9 +57,7 @@ pub fn gpu(bus: u8) -> Description {
 }
 
 pub fn reading(compute_percent: f64) -> Reading {
-    let mut reading = Reading::default();
-    reading.compute_percent = Some(compute_percent);
-    reading
+    Reading { compute_percent: Some(compute_percent), ..Reading::default() }
 }
 
 pub const SERVER: &str = "https://meris.test";

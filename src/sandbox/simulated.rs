@@ -36,8 +36,7 @@ impl GpuProbe for SimulatedGpus {
         let is_owner_working = key == "1" && (5..20).contains(&(self.seconds % 60));
         let jitter = f64::from(fastrand::u8(..6));
 
-        let mut reading = Reading::default();
-        reading.power_limit_watts = Some(320.0);
+        let mut reading = Reading { power_limit_watts: Some(320.0), ..Reading::default() };
         if is_owner_working {
             reading.compute_percent = Some(92.0 + jitter);
             reading.memory_used_bytes = Some(12_800 << 20);

@@ -66,8 +66,10 @@ mod tests {
     #[test]
     fn every_text_and_list_of_a_reading_is_cut_and_cleaned() {
         let text = format!("\x1b[2J mw_secret {}", "x".repeat(100_000));
-        let mut huge = Reading::default();
-        huge.unknown = (0..1000).map(|field| (format!("\n{field}"), text.clone())).collect();
+        let mut huge = Reading {
+            unknown: (0..1000).map(|field| (format!("\n{field}"), text.clone())).collect(),
+            ..Reading::default()
+        };
         huge.unknown.insert(format!("\0{text}"), "its name is too long".into());
         huge.throttled = Some([Throttle::Other, Throttle::Thermal].repeat(50_000));
         huge.xids = (0..50_000).collect();

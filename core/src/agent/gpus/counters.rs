@@ -145,9 +145,7 @@ mod tests {
         let mut counters = Counters::default();
         let mut totals = Vec::new();
         for &(child, raw) in raws {
-            let mut reading = Reading::default();
-            reading.pcie_replays = Some(raw);
-            reading.pcie_rx_bytes = Some(raw);
+            let mut reading = Reading { pcie_replays: Some(raw), pcie_rx_bytes: Some(raw), ..Reading::default() };
             counters.convert(Duration::ZERO, child, &mut reading);
             totals.push([reading.pcie_replays.unwrap(), reading.pcie_rx_bytes.unwrap()]);
         }
@@ -159,9 +157,7 @@ mod tests {
         let mut counters = Counters::default();
         let mut energies = Vec::new();
         for &(time, joules, watts) in readings {
-            let mut reading = Reading::default();
-            reading.energy_joules = joules;
-            reading.power_watts = Some(watts);
+            let mut reading = Reading { energy_joules: joules, power_watts: Some(watts), ..Reading::default() };
             counters.convert(at(time), CHILD, &mut reading);
             energies.push(reading.energy_joules);
         }

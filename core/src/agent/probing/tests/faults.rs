@@ -127,8 +127,7 @@ fn a_field_that_no_child_gives_costs_few_new_children() {
         host.run(3600.0);
         host.spawns
     };
-    let mut unsupported = Reading::default();
-    unsupported.load_unsupported = true;
+    let unsupported = Reading { load_unsupported: true, ..Reading::default() };
     assert_eq!(spawns_in_an_hour(reading(5.0)), 2, "a lost temperature gets one try");
     assert_eq!(spawns_in_an_hour(unsupported), 2);
     assert!((30..40).contains(&spawns_in_an_hour(Reading::default())));
