@@ -50,9 +50,9 @@ impl<T: Send + 'static> Background<T> {
         self.latest_at(now)
     }
 
-    /// A job has been running for a whole period, so the latest value is older than it should be.
-    pub fn is_overdue(&self, now: Duration) -> bool {
-        self.running.is_some() && self.timer.is_due(now)
+    /// A job has been running for this long, so the latest value is older than it should be.
+    pub fn has_run_for(&self, now: Duration, span: Duration) -> bool {
+        self.running.as_ref().is_some_and(|running| now >= running.started + span)
     }
 
     fn latest_at(&self, now: Duration) -> Option<&T> {

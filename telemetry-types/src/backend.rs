@@ -1,6 +1,9 @@
 //! The built-in backends, by name.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use strum::{EnumString, IntoStaticStr, VariantArray};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Backend {
     Nvml,
     RocmSmi,
@@ -10,19 +13,14 @@ pub enum Backend {
 
 impl Backend {
     /// In the default order of preference.
-    pub const ALL: &[Self] = &[Self::Nvml, Self::RocmSmi, Self::NvidiaSmi, Self::Sysfs];
+    pub const ALL: &[Self] = Self::VARIANTS;
 
     pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.iter().copied().find(|backend| backend.name() == name)
+        name.parse().ok()
     }
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Nvml => "nvml",
-            Self::RocmSmi => "rocm-smi",
-            Self::NvidiaSmi => "nvidia-smi",
-            Self::Sysfs => "sysfs",
-        }
+        self.into()
     }
 
     /// Whether it has a task for each GPU, so that slow GPUs need not wait for each other.

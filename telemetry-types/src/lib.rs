@@ -6,10 +6,12 @@ mod error;
 pub mod lines;
 mod pci;
 mod plausible;
+mod process;
 mod reading;
 
 pub use backend::Backend;
 pub use description::{Description, Form};
 pub use error::{ErrorKind, ProbeError};
 pub use pci::PciAddress;
-pub use reading::{Field, GpuProcess, Reading, Throttle};
+pub use process::{GpuProcess, ProcessKind};
+pub use reading::{Field, Reading, Throttle};

@@ -14,6 +14,14 @@ pub struct PciAddress {
     pub function: u8,
 }
 
+impl PciAddress {
+    /// The kernel's packed form: the low 16 bits of `location` hold the bus, the device and the function.
+    pub fn from_location(domain: u32, location: u32) -> Self {
+        let [slot, bus, ..] = location.to_le_bytes();
+        Self { domain, bus, device: slot >> 3, function: slot & 7 }
+    }
+}
+
 impl FromStr for PciAddress {
     type Err = String;
 

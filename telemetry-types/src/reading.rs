@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use strum::{IntoStaticStr, VariantArray};
+
+use crate::GpuProcess;
 
 /// Every field is optional: what a backend can't see stays unknown, and is never 0.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -80,7 +83,7 @@ pub struct Reading {
     /// Why the GPU needs a reset; empty if it is well.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub needs_reset: Option<String>,
-    /// Who holds the GPU, each pid once.
+    /// Who holds the GPU, each pid once. If it is missing with no reason in `unknown`, the driver has no such list.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub processes: Option<Vec<GpuProcess>>,
     /// XID events since this process last read the GPU.
@@ -97,47 +100,34 @@ pub struct Reading {
     pub unknown: BTreeMap<String, String>,
 }
 
-/// A process that has the GPU open for compute or graphics.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct GpuProcess {
-    /// As the driver sees it, which in a container may be the host's number.
-    pub pid: u32,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub memory_bytes: Option<u64>,
-}
-
-impl GpuProcess {
-    pub fn new(pid: u32, memory_bytes: Option<u64>) -> Self {
-        Self { pid, memory_bytes }
-    }
-}
-
 /// The fields whose absence is explained to the operator.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
 pub enum Field {
+    #[strum(serialize = "compute_percent")]
     Compute,
+    #[strum(serialize = "encoder_percent")]
     Encoder,
+    #[strum(serialize = "decoder_percent")]
     Decoder,
+    #[strum(serialize = "memory_used_bytes")]
     MemoryUsed,
+    #[strum(serialize = "temperature_celsius")]
     Temperature,
+    #[strum(serialize = "power_watts")]
     Power,
+    #[strum(serialize = "processes")]
+    Processes,
 }
 
 impl Field {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Compute => "compute_percent",
-            Self::Encoder => "encoder_percent",
-            Self::Decoder => "decoder_percent",
-            Self::MemoryUsed => "memory_used_bytes",
-            Self::Temperature => "temperature_celsius",
-            Self::Power => "power_watts",
-        }
+        self.into()
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr, VariantArray)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Throttle {
     PowerCap,
     Thermal,
@@ -148,16 +138,10 @@ pub enum Throttle {
 }
 
 impl Throttle {
-    pub const ALL: &[Self] = &[Self::PowerCap, Self::Thermal, Self::PowerBrake, Self::HardwareSlowdown, Self::Other];
+    pub const ALL: &[Self] = Self::VARIANTS;
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::PowerCap => "power_cap",
-            Self::Thermal => "thermal",
-            Self::PowerBrake => "power_brake",
-            Self::HardwareSlowdown => "hardware_slowdown",
-            Self::Other => "other",
-        }
+        self.into()
     }
 }
 

@@ -150,6 +150,12 @@ impl Handle {
         self.processes(newest.or_else(|_| symbol(&library.nvmlDeviceGetGraphicsRunningProcesses_v2))?)
     }
 
+    pub fn mps_processes(&self) -> Answer<Vec<GpuProcess>> {
+        let library = self.nvml.lib();
+        let newest = symbol(&library.nvmlDeviceGetMPSComputeRunningProcesses_v3);
+        self.processes(newest.or_else(|_| symbol(&library.nvmlDeviceGetMPSComputeRunningProcesses_v2))?)
+    }
+
     fn processes(&self, list: ListProcesses) -> Answer<Vec<GpuProcess>> {
         const USUAL_ROOM: u32 = 32;
         const MOST_ROOM: u32 = 4096;

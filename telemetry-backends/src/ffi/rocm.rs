@@ -127,8 +127,7 @@ impl Rocm {
     pub fn address(&self, index: u32) -> Result<PciAddress, Status> {
         let id: u64 = query!(self, c"rsmi_dev_pci_id_get", index)?;
         // Bits 28 to 31 number a partition, which is no GPU.
-        let [slot, bus, ..] = id.to_le_bytes();
-        Ok(PciAddress { domain: (id >> 32) as u32, bus, device: slot >> 3, function: slot & 7 })
+        Ok(PciAddress::from_location((id >> 32) as u32, id as u32))
     }
 
     pub fn memory_total(&self, index: u32) -> Result<u64, Status> {

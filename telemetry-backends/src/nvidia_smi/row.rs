@@ -9,6 +9,8 @@ use crate::{Description, Field, PciAddress, ProbeError, Reading};
 
 const MIB: u64 = 1 << 20;
 const RESET_REQUIRED: &str = "[GPU requires reset]";
+/// `--query-compute-apps` lists a desktop's programs beside jobs, and `-q` would be a second run of the tool.
+const NO_PROCESSES: &str = "the nvidia-smi backend can't tell a job from a desktop's programs; the nvml backend can";
 
 /// A GPU's values, or else why the tool has none.
 pub type Report = Result<Row, ProbeError>;
@@ -153,6 +155,7 @@ impl Row {
         reading.decoder_percent = self.video_load(Column::Decoder, Field::Decoder, &mut reading);
         self.add_health(&mut reading);
         self.add_details(&mut reading);
+        reading.explain(Field::Processes, NO_PROCESSES);
         reading
     }
 

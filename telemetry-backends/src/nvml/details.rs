@@ -1,14 +1,13 @@
-//! The readings that are only shown: clocks, energy, fan, links and processes. Many GPUs lack some of them.
+//! The readings that are only shown: clocks, energy, fan and links. Many GPUs lack some of them.
 
 use nvml_wrapper::enum_wrappers::device::Clock;
-use nvml_wrapper::error::NvmlError;
 use nvml_wrapper_sys::bindings::field_id::{
     NVML_FI_DEV_MEMORY_TEMP, NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX, NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX,
     NVML_FI_DEV_PCIE_COUNT_RX_BYTES, NVML_FI_DEV_PCIE_COUNT_TX_BYTES,
 };
 
+use crate::Reading;
 use crate::ffi::nvml::{FieldValue, Handle};
-use crate::{GpuProcess, Reading};
 
 const NO_SCOPE: u32 = 0;
 const ALL_LINKS: u32 = u32::MAX;
@@ -29,7 +28,6 @@ pub struct Details {
     pub pcie_tx: Option<FieldValue>,
     nvlink_rx_kib: Option<FieldValue>,
     nvlink_tx_kib: Option<FieldValue>,
-    processes: Option<Vec<GpuProcess>>,
 }
 
 impl Details {
@@ -56,7 +54,6 @@ impl Details {
             pcie_tx,
             nvlink_rx_kib,
             nvlink_tx_kib,
-            processes: processes(handle),
         }
     }
 
@@ -73,7 +70,6 @@ impl Details {
         reading.pcie_replays = self.pcie_replays.map(u64::from);
         reading.nvlink_rx_bytes = self.nvlink_rx_kib.and_then(|kib| kib.value.checked_mul(1024));
         reading.nvlink_tx_bytes = self.nvlink_tx_kib.and_then(|kib| kib.value.checked_mul(1024));
-        reading.processes = self.processes.clone();
     }
 }
 
@@ -82,21 +78,6 @@ fn fields<const N: usize>(handle: &Handle, ids: [u32; N], scope: u32) -> [Option
         Ok(answers) => answers.map(Result::ok),
         Err(_) => [None; N],
     }
-}
-
-/// Compute and graphics processes, each pid once.
-fn processes(handle: &Handle) -> Option<Vec<GpuProcess>> {
-    let mut processes = handle.compute_processes().ok()?;
-    match handle.graphics_processes() {
-        Ok(graphics) => processes.extend(graphics),
-        Err(NvmlError::NotSupported) => {}
-        // Half a list would give a wrong count.
-        Err(_) => return None,
-    }
-    // A process that is in both lists has all of its memory in each.
-    processes.sort_by_key(|process| process.pid);
-    processes.dedup_by_key(|process| process.pid);
-    Some(processes)
 }
 
 /// Turns a counter that wraps into one that only grows. It starts at the counter's first value.

@@ -2,6 +2,7 @@
 
 use std::iter;
 use std::path::Path;
+use std::time::Duration;
 
 use nvml_wrapper::error::NvmlError;
 
@@ -9,6 +10,7 @@ use super::details::{Details, StepSum};
 use super::errors::{is_refusal, of_query, unless_lost};
 use super::health::{self, Health};
 use super::load::{self, Load};
+use super::processes::{self, Processes};
 use crate::background::Background;
 use crate::clock::{Clock, DETAILS_PERIOD, HEALTH_PERIOD};
 use crate::ffi::nvml::{Answer, Handle, XidEvents};
@@ -18,12 +20,15 @@ use crate::{Description, Field, PciAddress, Reading};
 
 /// A GPU in an XID storm must not hold up the read; the rest wait for the next.
 const MAX_XIDS_PER_READ: usize = 64;
-const HEALTH_IS_LATE: &str = "the driver is slow to answer this query; if that lasts, see the kernel's log";
+/// While a newer list is on its way for longer than this, the last one no longer counts as current.
+const PROCESSES_PATIENCE: Duration = Duration::from_millis(2500);
+const QUERY_IS_LATE: &str = "the driver is slow to answer this query; if that lasts, see the kernel's log";
 
 pub struct NvmlGpu {
     handle: Handle,
     power_state: PowerState,
     load: Load,
+    processes: Background<Processes>,
     health: Background<Health>,
     /// Used only while `health` is held up by one of its other queries.
     temperature: Background<Result<f64, String>>,
@@ -38,6 +43,7 @@ impl NvmlGpu {
         Self {
             power_state: address(&handle).map(|address| PowerState::at(sysfs_root, address)).unwrap_or_default(),
             load: Load::new(),
+            processes: Background::new(Duration::ZERO),
             health: Background::new(HEALTH_PERIOD),
             temperature: Background::new(HEALTH_PERIOD),
             details: Background::new(DETAILS_PERIOD),
@@ -78,6 +84,7 @@ impl NvmlGpu {
         if let Err(error) = self.load.read(&self.handle, clock(), &mut reading) {
             return self.fault_reading_or_error(error);
         }
+        self.add_processes(clock, &mut reading);
         self.add_health(clock, &mut reading);
         self.add_details(clock, &mut reading);
         // On every read, as the XIDs that are still queued end with this process.
@@ -85,16 +92,25 @@ impl NvmlGpu {
         Ok(reading)
     }
 
+    fn add_processes(&mut self, clock: Clock, reading: &mut Reading) {
+        let latest = self.processes.get(clock, &self.handle, processes::list).cloned();
+        let is_late = self.processes.has_run_for(clock(), PROCESSES_PATIENCE);
+        match latest {
+            Some(listed) if !is_late => reading.processes = reading.known(Field::Processes, listed).flatten(),
+            _ => reading.explain(Field::Processes, QUERY_IS_LATE),
+        }
+    }
+
     fn add_health(&mut self, clock: Clock, reading: &mut Reading) {
         match self.health.get(clock, &self.handle, Health::measure) {
             Some(health) => health.add_to(reading),
             None => {
                 reading.health_pending = true;
-                reading.explain(Field::Temperature, HEALTH_IS_LATE);
-                reading.explain(Field::Power, HEALTH_IS_LATE);
+                reading.explain(Field::Temperature, QUERY_IS_LATE);
+                reading.explain(Field::Power, QUERY_IS_LATE);
             }
         }
-        if self.health.is_overdue(clock()) {
+        if self.health.has_run_for(clock(), HEALTH_PERIOD) {
             self.add_temperature_alone(clock, reading);
         }
     }

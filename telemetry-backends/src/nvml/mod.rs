@@ -5,6 +5,7 @@ mod errors;
 mod gpu;
 mod health;
 mod load;
+mod processes;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

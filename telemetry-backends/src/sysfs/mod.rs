@@ -5,6 +5,7 @@ pub mod attribute;
 mod details;
 pub mod device;
 mod hwmon;
+mod kfd;
 mod names;
 pub mod power;
 
@@ -15,22 +16,31 @@ use std::path::PathBuf;
 use self::amdgpu::Amdgpu;
 use self::attribute::text;
 use self::device::Device;
+use self::kfd::Kfd;
 use self::names::PciId;
 use crate::clock::Clock;
-use crate::{Description, GpuProbe, ProbeError, Reading};
+use crate::{Description, Field, GpuProbe, ProbeError, Reading};
 
 pub struct SysfsProbe {
     root: PathBuf,
     clock: Clock,
     devices: BTreeMap<String, Device>,
     open: BTreeMap<String, Amdgpu>,
+    kfd: Kfd,
     /// Names found in `pci.ids`, which is slow to search.
     models: BTreeMap<PciId, String>,
 }
 
 impl SysfsProbe {
     pub fn new(root: PathBuf, clock: Clock) -> Self {
-        Self { root, clock, devices: BTreeMap::new(), open: BTreeMap::new(), models: BTreeMap::new() }
+        Self {
+            root,
+            clock,
+            devices: BTreeMap::new(),
+            open: BTreeMap::new(),
+            kfd: Kfd::default(),
+            models: BTreeMap::new(),
+        }
     }
 
     /// As of the last `list`.
@@ -72,12 +82,16 @@ impl SysfsProbe {
         add_basics: impl FnOnce(&mut Amdgpu, &mut Reading) -> Result<(), ProbeError>,
     ) -> Result<Reading, ProbeError> {
         let clock = self.clock;
-        let reading = self.amdgpu(key)?.read(clock, add_basics);
-        if reading.is_err() {
+        let answer = self.amdgpu(key)?.read(clock, add_basics);
+        if answer.is_err() {
             // The next read opens the GPU anew.
             self.open.remove(key);
         }
-        reading
+        let mut reading = answer?;
+        if !reading.asleep {
+            reading.processes = reading.known(Field::Processes, self.kfd.processes(key)).flatten();
+        }
+        Ok(reading)
     }
 
     /// Opens the GPU on first use.
@@ -107,6 +121,7 @@ impl GpuProbe for SysfsProbe {
     fn list(&mut self) -> Result<Vec<String>, ProbeError> {
         let was_open = mem::take(&mut self.open);
         self.devices = device::scan(&self.root)?;
+        self.kfd = Kfd::find(&self.root, &self.devices);
         for (key, mut gpu) in was_open {
             let Some(device) = self.devices.get(&key) else { continue };
             if device.is_amdgpu() && gpu.check_presence().is_ok() {

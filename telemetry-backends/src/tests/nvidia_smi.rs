@@ -148,7 +148,7 @@ fn placeholders_are_unknown_with_their_reasons() {
     let mig = rig.read(FIRST);
     let odd = rig.read(SECOND);
     assert_explained(&mig, Field::Compute, "MIG");
-    assert_eq!((mig.load_unsupported, mig.unknown.len(), odd.load_unsupported), (true, 1, false));
+    assert_eq!((mig.load_unsupported, mig.unknown.len(), odd.load_unsupported), (true, 2, false));
     assert_explained(&odd, Field::Compute, "Unknown Error");
     assert_explained(&odd, Field::Power, "doesn't support");
     assert_explained(&odd, Field::Temperature, "container");
@@ -179,7 +179,10 @@ fn gives_every_reading_that_the_tool_has() {
         "ecc_corrected": 3, "ecc_uncorrected": 0, "remapped_rows_corrected": 2, "remapped_rows_uncorrected": 1,
         "needs_reset": "",
     });
-    assert_eq!(rig![gpu(1)].listed().read(FIRST), serde_json::from_value(wanted).unwrap());
+    let mut reading = rig![gpu(1)].listed().read(FIRST);
+    assert_explained(&reading, Field::Processes, "can't tell a job");
+    reading.unknown.remove(Field::Processes.name());
+    assert_eq!(reading, serde_json::from_value(wanted).unwrap());
 }
 
 #[test]

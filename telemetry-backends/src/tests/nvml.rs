@@ -10,7 +10,7 @@ use super::host::{Host, made_up_time, pass, write};
 use super::{MIB, assert_explained, assert_fails, basics, this_test};
 use crate::lines::{Answer, Op};
 use crate::nvml::NvmlProbe;
-use crate::{Backend, Description, ErrorKind, Field, GpuProbe, GpuProcess, Reading, Throttle};
+use crate::{Backend, Description, ErrorKind, Field, GpuProbe, GpuProcess, ProcessKind, Reading, Throttle};
 
 struct Rig {
     probe: NvmlProbe,
@@ -164,8 +164,8 @@ fn a_lost_gpu_fails_alone_and_comes_back() {
     for fault in ["fault=lost", "util=unknown total=unknown"] {
         rig.read();
         rig.script(&format!("card {fault}\ncard util=30"));
-        assert_fails(rig.probe.read("0"), ErrorKind::Lost, "card 0");
-        assert_fails(rig.probe.describe("0"), ErrorKind::Lost, "card 0");
+        assert_fails(rig.probe.read("0"), ErrorKind::Lost, "GPU 0");
+        assert_fails(rig.probe.describe("0"), ErrorKind::Lost, "GPU 0");
         assert_eq!(rig.probe.list().unwrap(), ["0", "1"]);
         assert_eq!(rig.probe.read("1").unwrap().compute_percent, Some(30.0));
         rig.script("card util=7\ncard");
@@ -338,7 +338,7 @@ fn reads_the_whole_gpu_with_old_and_new_drivers() {
             "pcie_generation": 4, "pcie_width": 8, "pcie_max_width": 16, "pcie_replays": 3, "pcie_rx_bytes": 9000,
             "pcie_tx_bytes": 5000, "nvlink_rx_bytes": 70 * 1024, "nvlink_tx_bytes": 30 * 1024, "needs_reset": "",
             "remapped_rows_corrected": 2, "remapped_rows_uncorrected": 1,
-            "processes": [{"pid": 4242, "memory_bytes": 100 * MIB}],
+            "processes": [{"pid": 4242, "memory_bytes": 100 * MIB, "kind": "both"}],
         });
         if flags == ["-DOLD_DRIVER"] {
             wanted["memory_used_bytes"] = json!(1400 * MIB);
@@ -474,8 +474,45 @@ fn pcie_bytes_keep_growing_when_their_counter_wraps() {
 #[test]
 fn many_processes_are_all_listed_once() {
     let processes = Rig::new("card processes=200").read().processes.unwrap();
-    let wanted: Vec<_> = (4242..4442).map(|pid| GpuProcess::new(pid, Some(100 * MIB))).collect();
-    assert_eq!(processes, wanted);
+    assert!(processes.iter().map(|process| process.pid).eq(4242..4442));
+}
+
+#[test]
+fn every_read_has_the_processes_of_all_three_lists_with_their_kinds() {
+    let mut rig = Rig::new("card processes=0");
+    assert_eq!(rig.read().processes, Some(vec![]));
+    rig.script("card processes=2 mps=1");
+    pass(1);
+
+    let wanted = [(4242, ProcessKind::Both), (4243, ProcessKind::Compute), (5252, ProcessKind::Compute)];
+    let wanted = wanted.map(|(pid, kind)| GpuProcess::new(pid, Some(100 * MIB)).of_kind(kind));
+    assert_eq!(rig.read().processes.unwrap(), wanted);
+}
+
+#[test]
+fn a_list_that_fails_is_explained_and_one_that_the_driver_lacks_is_not() {
+    for keys in ["processes=unknown", "processes=denied", "processes=1 mps=unknown"] {
+        let reading = Rig::new(&format!("card {keys}")).read();
+        assert_explained(&reading, Field::Processes, "query");
+        assert_eq!(basics(&reading), (5.0, 1000, 50.0, 120.0));
+    }
+    let reading = Rig::new("card processes=unsupported").read();
+    assert!(reading.processes.is_none() && reading.unknown.is_empty());
+}
+
+#[test]
+fn a_list_that_hangs_is_soon_explained_and_costs_no_other_reading() {
+    let mut rig = Rig::unlisted(&[], "card processes=1");
+    rig.probe = NvmlProbe::new(&rig.host.settings(), hurried_time);
+    rig.probe.list().unwrap();
+    rig.read();
+    rig.script("card processes=1 slow=processes:600000 util=90");
+
+    // The other thread takes real time, so its last answer may still be on its way.
+    let late = std::iter::repeat_with(|| rig.read()).take(1000).find(|reading| reading.processes.is_none()).unwrap();
+
+    assert_explained(&late, Field::Processes, "slow to answer");
+    assert_eq!((late.compute_percent, late.memory_used_bytes), (Some(90.0), Some(1000 * MIB)));
 }
 
 #[test]

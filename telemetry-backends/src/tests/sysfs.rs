@@ -6,7 +6,7 @@ use serde_json::json;
 use super::host::{Host, link, made_up_time, pass, write};
 use super::{MIB, assert_explained, assert_fails, basics};
 use crate::sysfs::SysfsProbe;
-use crate::{Description, ErrorKind, Field, Form, GpuProbe, Reading};
+use crate::{Description, ErrorKind, Field, Form, GpuProbe, GpuProcess, ProcessKind, Reading};
 
 const FIRST: &str = "0000:03:00.0";
 const SECOND: &str = "0000:04:00.0";
@@ -373,4 +373,48 @@ fn an_accelerator_without_a_driver_is_listed_and_a_processor_s_npu_is_not() {
     host.pci_device("0000:00:0b.0", "8086:7D1D", "intel_vpu").set("class", "0x120000");
     assert_eq!(probe(&host).list().unwrap(), [FIRST]);
     assert!(describe(&host, FIRST).unreadable.unwrap().contains("no driver"));
+}
+
+fn hold(host: &Host, pid: u32, gpu_id: u32, mib: u64) {
+    write(host.sys.join(format!("class/kfd/kfd/proc/{pid}/vram_{gpu_id}")), (mib * MIB).to_string());
+}
+
+#[test]
+fn a_rocm_process_is_listed_on_the_gpus_where_it_holds_memory() {
+    let host = Host::new();
+    host.amd(0, FIRST);
+    host.amd(1, SECOND);
+    host.kfd(&[4, 3]);
+    let mut probe = probe(&host);
+
+    hold(&host, 900, 1000, 0);
+    hold(&host, 900, 2000, 410);
+
+    let job = GpuProcess::new(900, Some(410 * MIB)).of_kind(ProcessKind::Compute);
+    assert_eq!(probe.read(FIRST).unwrap().processes, Some(vec![job]));
+    assert_eq!(probe.read(SECOND).unwrap().processes, Some(vec![]));
+}
+
+#[test]
+fn a_process_on_a_partition_is_on_its_gpu() {
+    let host = Host::new();
+    host.amd(0, FIRST);
+    host.kfd(&[3, 3]);
+    write(host.sys.join("class/kfd/kfd/topology/nodes/2/properties"), format!("location_id {}", (3 << 8) + 1));
+    hold(&host, 900, 1000, 10);
+    hold(&host, 900, 2000, 400);
+
+    assert_eq!(read(&host).processes.unwrap()[0].memory_bytes, Some(410 * MIB));
+}
+
+#[test]
+fn a_hidden_topology_is_explained_and_a_missing_one_is_not() {
+    let host = Host::new();
+    host.amd(0, FIRST);
+    let reading = read(&host);
+    assert!(reading.processes.is_none() && reading.unknown.is_empty());
+
+    host.kfd(&[3]);
+    fs::remove_file(host.sys.join("class/kfd/kfd/topology/nodes/1/gpu_id")).unwrap();
+    assert_explained(&read(&host), Field::Processes, "hidden");
 }

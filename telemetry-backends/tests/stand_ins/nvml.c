@@ -39,6 +39,7 @@
  *     nvlink_rx=70 nvlink_tx=30 (KiB) remapped=2 (corrected; 1 more is uncorrected) remap_pending=0 remap_failed=0
  *     memory_util=7 (0 without extras)
  *     processes=1     how many compute processes, with pids from 4242 and 100 MiB each. The first also does graphics.
+ *     mps=0           how many MPS clients, with pids from 5252
  *   fault=ok          lost: the handle and measurements fail; hang: measurements block until the script changes that;
  *                     crash: measurements raise SIGSEGV
  *
@@ -64,12 +65,12 @@ enum { MAX_CARDS = 1024, MAX_XIDS = 128, RESERVE_MIB = 400, XID_EVENT = 8 };
 enum { BUS, DOMAIN, TOTAL, USED, UTIL, ENCODER, DECODER, TEMP, POWER, THROTTLE, CORRECTED, UNCORRECTED, MIG, EVENTS,
        OPEN, DELAY, MEMORY2, EXTRAS, RESET, CORE_CLOCK, MEMORY_CLOCK, MEMORY_TEMP, ENERGY, POWER_LIMIT, FAN, PCIE_GEN,
        PCIE_WIDTH, PCIE_MAX_WIDTH, REPLAYS, PCIE_RX, PCIE_TX, NVLINK_RX, NVLINK_TX, REMAPPED, REMAP_PENDING,
-       REMAP_FAILED, MEMORY_UTIL, PROCESSES, KEYS, FIRST_EXTRA = RESET };
+       REMAP_FAILED, MEMORY_UTIL, PROCESSES, MPS, KEYS, FIRST_EXTRA = RESET };
 static const char *const KEY_NAMES[KEYS] = {"bus", "domain", "total", "used", "util", "encoder", "decoder", "temp",
     "power", "throttle", "corrected", "uncorrected", "mig", "events", "open", "delay", "memory2", "extras", "reset",
     "core_clock", "memory_clock", "memory_temp", "energy", "power_limit", "fan", "pcie_gen", "pcie_width",
     "pcie_max_width", "replays", "pcie_rx", "pcie_tx", "nvlink_rx", "nvlink_tx", "remapped", "remap_pending",
-    "remap_failed", "memory_util", "processes"};
+    "remap_failed", "memory_util", "processes", "mps"};
 static const int EXTRA_DEFAULTS[KEYS] = {[CORE_CLOCK] = 2520, [MEMORY_CLOCK] = 10501, [MEMORY_TEMP] = 64,
     [ENERGY] = 123456, [POWER_LIMIT] = 450, [FAN] = 35, [PCIE_GEN] = 4, [PCIE_WIDTH] = 8, [PCIE_MAX_WIDTH] = 16,
     [REPLAYS] = 3, [PCIE_RX] = 9000, [PCIE_TX] = 5000, [NVLINK_RX] = 70, [NVLINK_TX] = 30, [REMAPPED] = 2,
@@ -416,22 +417,22 @@ int nvmlDeviceGetFieldValues(Handle handle, int count, Field *fields) {
 
 typedef struct { unsigned pid; u64 memory; unsigned gpu_instance, compute_instance; } Process;
 
-static int list_processes(Handle handle, unsigned most, unsigned *count, Process *out) {
+static int list_processes(Handle handle, int key, unsigned most, unsigned *count, Process *out) {
   unsigned room = *count;
-  int status = extra(handle, PROCESSES, 1, count);
+  int status = extra(handle, key, 1, count);
   if (status) return status;
   if (*count > most) *count = most;
   if (*count > room) return TOO_SMALL;
-  for (unsigned i = 0; i < *count; i++) out[i] = (Process){4242 + i, 100 << 20, UINT_MAX, UINT_MAX};
+  for (unsigned i = 0; i < *count; i++) out[i] = (Process){(key == MPS ? 5252 : 4242) + i, 100 << 20, UINT_MAX, UINT_MAX};
   return SUCCESS;
 }
 
 int nvmlDeviceGetComputeRunningProcesses_v2(Handle handle, unsigned *count, Process *out) {
-  return list_processes(handle, UINT_MAX, count, out);
+  return list_processes(handle, PROCESSES, UINT_MAX, count, out);
 }
 
 int nvmlDeviceGetGraphicsRunningProcesses_v2(Handle handle, unsigned *count, Process *out) {
-  return list_processes(handle, 1, count, out);
+  return list_processes(handle, PROCESSES, 1, count, out);
 }
 #endif
 
@@ -455,11 +456,15 @@ int nvmlDeviceGetTemperatureV(Handle handle, Temperature *out) {
 int nvmlDeviceGetCurrentClocksEventReasons(Handle handle, u64 *out) { return measure(handle, THROTTLE, out); }
 
 int nvmlDeviceGetComputeRunningProcesses_v3(Handle handle, unsigned *count, Process *out) {
-  return list_processes(handle, UINT_MAX, count, out);
+  return list_processes(handle, PROCESSES, UINT_MAX, count, out);
 }
 
 int nvmlDeviceGetGraphicsRunningProcesses_v3(Handle handle, unsigned *count, Process *out) {
-  return list_processes(handle, 1, count, out);
+  return list_processes(handle, PROCESSES, 1, count, out);
+}
+
+int nvmlDeviceGetMPSComputeRunningProcesses_v3(Handle handle, unsigned *count, Process *out) {
+  return list_processes(handle, MPS, UINT_MAX, count, out);
 }
 
 int nvmlDeviceGetMigMode(Handle handle, unsigned *current, unsigned *pending) {

@@ -6,7 +6,7 @@ use telemetry_types::{Description, Reading};
 
 use super::counters::Counters;
 use super::xids::{XidCounts, XidReporters};
-use super::{ChildId, History, PassedOver, clean};
+use super::{ChildId, History, PassedOver, ProcessList, clean};
 use crate::state::KnownGpu;
 
 /// A health query that never answers must not keep a GPU from being lent for good.
@@ -29,6 +29,7 @@ pub struct Gpu {
     /// The backend that reads it, or would if it could. `None` if no backend lists it.
     pub backend: Option<usize>,
     pub history: History,
+    pub processes: ProcessList,
     pub xids: XidCounts,
     /// Why no backend reads it.
     pub problem: Option<String>,
@@ -82,6 +83,7 @@ impl Gpu {
         } else if self.first_health == FirstHealth::NotRead {
             self.first_health = FirstHealth::Pending { since: now };
         }
+        self.processes.record(now, &reading);
         self.history.record(now, reading);
         new_xids
     }

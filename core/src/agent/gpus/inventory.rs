@@ -7,7 +7,7 @@ use telemetry_types::Form;
 
 use super::known::{KnownChanges, KnownGpus};
 use super::source::Listing;
-use super::{Gpu, History, Source, choice};
+use super::{Gpu, History, ProcessList, Source, choice};
 use crate::config::{Config, Mode};
 use crate::state::{Released, State};
 
@@ -166,6 +166,7 @@ impl Inventory {
             state.released = self.released.covers(id);
             if state.released {
                 state.history = History::default();
+                state.processes = ProcessList::default();
                 state.asleep = false;
             }
             state.present = state.history.is_present(now);
