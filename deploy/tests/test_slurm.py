@@ -1,6 +1,7 @@
 """The prolog and the epilog on a real one-node Slurm, installed by the role. The host has four simulated GPUs."""
 
 import json
+import re
 
 import pytest
 from guest import FILES, HOST, Site, agent_status, await_offered, guest, offered_in, per_card_config, write
@@ -192,6 +193,24 @@ def test_positions_are_mapped_and_every_gpu_is_paused_where_that_is_uncertain(gr
     run_epilog()
 
     assert during_the_job == paused, guest("slurmd -G -f /tmp/other/slurm.conf 2>&1 || true")
+
+
+def test_every_gpu_is_paused_if_slurmd_hangs():
+    guest("install /dev/stdin /usr/local/sbin/slurmd", stdin=b"#!/bin/sh\ntrap '' TERM\nsleep 600")
+
+    run_prolog(GRES_CONF, "0")
+
+    guest("rm /usr/local/sbin/slurmd")
+    assert withheld() == ALL
+    run_epilog()
+
+
+def test_the_prologs_time_limits_add_up_to_less_than_slurms_message_timeout():
+    prolog = guest("cat /etc/slurm/prolog.d/meris-agent")
+    limits = {name: float(seconds) for name, seconds in re.findall(r"^(\w+)_seconds=(.+)", prolog, re.MULTILINE)}
+    (message_timeout,) = re.findall(r"MessageTimeout += (\d+) sec", guest("scontrol show config"))
+
+    assert limits["lookup"] + 2 * limits["pause"] < int(message_timeout)
 
 
 def test_an_epilog_without_a_prolog_leaves_other_pauses():
