@@ -129,11 +129,37 @@ tests:
       - {series: 'meris_gpu_up{job="meris-agent", instance="b", gpu="g"}', values: 1x60}
       - {series: 'meris_gpu_up{job="meris-agent", instance="c", gpu="g"}', values: 1x60}
     promql_expr_test:
+      - &paged
+        eval_time: 29m
+        expr: *firing
+        exp_samples: [{value: 1, labels: '{alertname="MerisFleetOutage", severity="critical"}'}]
+      - {eval_time: 31m, expr: *firing, exp_samples: []}
       - &only_the_fleet
         eval_time: 60m
         expr: count by (alertname) (count_over_time(ALERTS{alertstate="firing"}[1h]))
         exp_samples: [{value: 1, labels: '{alertname="MerisFleetOutage"}'}]
       - {eval_time: 60m, expr: *firing, exp_samples: []}
+
+  - name: a page for dropped connections ends two minutes after the last drop, and no host alerts after it
+    interval: 1m
+    input_series:
+      - {series: 'up{job="meris-agent", instance="a"}', values: 1x60}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="a", gpu="g"}', values: 1x60}
+      - {series: 'meris_session_state{job="meris-agent", instance="a", session="a", state="connected"}', values: 1x60}
+      - {series: 'meris_status_sent_total{job="meris-agent", instance="a", session="a"}', values: 0+12x60}
+      - {series: 'meris_reconnects_total{job="meris-agent", instance="a", session="a", reason="closed"}', values: 0+3x29 87x30}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="b", gpu="g"}', values: 1x60}
+      - {series: 'meris_session_state{job="meris-agent", instance="b", session="b", state="connected"}', values: 1x60}
+      - {series: 'meris_status_sent_total{job="meris-agent", instance="b", session="b"}', values: 0+12x60}
+      - {series: 'meris_reconnects_total{job="meris-agent", instance="b", session="b", reason="closed"}', values: 0+3x29 87x30}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="c", gpu="g"}', values: 1x60}
+      - {series: 'meris_session_state{job="meris-agent", instance="c", session="c", state="connected"}', values: 1x60}
+      - {series: 'meris_status_sent_total{job="meris-agent", instance="c", session="c"}', values: 0+12x60}
+      - {series: 'meris_reconnects_total{job="meris-agent", instance="c", session="c", reason="closed"}', values: 0+3x29 87x30}
+    promql_expr_test:
+      - *paged
+      - {eval_time: 31m, expr: *firing, exp_samples: []}
+      - *only_the_fleet
 
   - name: a server that rejects every token pages once, though the scrapes see it at different times
     interval: 1m
@@ -156,33 +182,77 @@ tests:
         expr: *firing
         exp_samples: [{value: 1, labels: '{alertname="MerisNoAgents", severity="critical"}'}]
 
-  - name: card faults alert, and a first XID or an ECC error outlasts a restart
+  - name: a GPU that is lost or hot alerts until it is back or cool
     interval: 1m
     input_series:
       - {series: 'up{job="meris-agent", instance="a"}', values: 1x30}
-      - {series: 'meris_gpu_up{job="meris-agent", instance="a", gpu="lost"}', values: 0x30}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="a", gpu="lost"}', values: 0x20 1x9}
       - {series: 'meris_gpu_released{job="meris-agent", instance="a", gpu="lost"}', values: 0x30}
-      - {series: 'meris_gpu_up{job="meris-agent", instance="a", gpu="xid"}', values: 1 1 1 stale _ 1x25}
-      - {series: 'meris_gpu_up{job="meris-agent", instance="a", gpu="ecc"}', values: 1x30}
-      - {series: 'meris_gpu_xid_errors_total{job="meris-agent", instance="a", gpu="xid", xid="79"}', values: _ _ 1 stale}
-      - {series: 'meris_gpu_ecc_errors_total{job="meris-agent", instance="a", gpu="ecc", kind="uncorrected"}', values: 2 2 0x28}
-      - {series: 'meris_gpu_temperature_celsius{job="meris-agent", instance="a", gpu="hot"}', values: 90x30}
-      - {series: 'meris_gpu_throttled{job="meris-agent", instance="a", gpu="hot", reason="thermal"}', values: 1x30}
+      - {series: 'meris_gpu_temperature_celsius{job="meris-agent", instance="a", gpu="hot"}', values: 90x20 70x9}
       - {series: 'meris_gpu_temperature_celsius{job="meris-agent", instance="a", gpu="slowed"}', values: 84x30}
-      - {series: 'meris_gpu_throttled{job="meris-agent", instance="a", gpu="slowed", reason="thermal"}', values: 1x30}
-      - {series: 'meris_gpu_temperature_celsius{job="meris-agent", instance="a", gpu="unthrottled"}', values: 95x30}
+      - {series: 'meris_gpu_throttled{job="meris-agent", instance="a", gpu="slowed", reason="thermal"}', values: 1x20 0x9}
     promql_expr_test:
-      - eval_time: 30m
+      - eval_time: 20m
         expr: *firing
         exp_samples:
           - {value: 1, labels: '{alertname="MerisGpuLost", severity="warning", instance="a", gpu="lost"}'}
-          - {value: 1, labels: '{alertname="MerisGpuXid", severity="warning", instance="a", gpu="xid"}'}
-          - {value: 1, labels: '{alertname="MerisGpuUncorrectedEcc", severity="warning", instance="a", gpu="ecc"}'}
           - {value: 1, labels: '{alertname="MerisGpuOverheating", severity="warning", instance="a", gpu="hot"}'}
           - {value: 1, labels: '{alertname="MerisGpuOverheating", severity="warning", instance="a", gpu="slowed"}'}
-          - {value: 1, labels: '{alertname="MerisGpuOverheating", severity="warning", instance="a", gpu="unthrottled"}'}
+      - {eval_time: 21m, expr: *firing, exp_samples: []}
 
-  - name: ending a maintenance is no outage, on agents that don't count their connected time (0.1.0)
+  - name: a dead GPU is one ticket, and the repair ends it though the counts of errors stay
+    interval: 1m
+    input_series:
+      - {series: 'up{job="meris-agent", instance="a"}', values: 1x90}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="a", gpu="g"}', values: 1x4 0x14 1x70}
+      - {series: 'meris_gpu_withheld{job="meris-agent", instance="a", gpu="g", reason="fault"}', values: 0x4 1x14 0x70}
+      - {series: 'meris_gpu_xid_errors_total{job="meris-agent", instance="a", gpu="g", xid="79"}', values: _x5 1x85}
+      - {series: 'meris_gpu_ecc_errors_total{job="meris-agent", instance="a", gpu="g", kind="uncorrected"}', values: 0x4 2x85}
+    promql_expr_test:
+      - eval_time: 19m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="MerisGpuWithheldForFault", severity="warning", instance="a", gpu="g"}'}
+      - {eval_time: 20m, expr: *firing, exp_samples: []}
+      - eval_time: 90m
+        expr: count by (alertname) (count_over_time(ALERTS{alertstate="firing"}[90m]))
+        exp_samples:
+          - {value: 1, labels: '{alertname="MerisGpuWithheldForFault"}'}
+
+  - name: errors on a GPU that is still lent are one ticket, until a repair, a reboot or an hour without another
+    interval: 1m
+    input_series:
+      - {series: 'up{job="meris-agent", instance="a"}', values: 1x90}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="a", gpu="left"}', values: 1x90}
+      - {series: 'meris_gpu_xid_errors_total{job="meris-agent", instance="a", gpu="left", xid="63"}', values: _x5 1x74 2x10}
+      - {series: 'meris_gpu_xid_errors_total{job="meris-agent", instance="a", gpu="left", xid="94"}', values: _x5 1x85}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="a", gpu="reset"}', values: 1x19 0 1x69}
+      - {series: 'meris_gpu_released{job="meris-agent", instance="a", gpu="reset"}', values: 0x19 1 0x69}
+      - {series: 'meris_gpu_xid_errors_total{job="meris-agent", instance="a", gpu="reset", xid="63"}', values: _x5 1x85}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="a", gpu="rebooted"}', values: 1x90}
+      - {series: 'meris_gpu_xid_errors_total{job="meris-agent", instance="a", gpu="rebooted", xid="63"}', values: _x5 1x14 stale}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="a", gpu="ecc"}', values: 1x90}
+      - {series: 'meris_gpu_xid_errors_total{job="meris-agent", instance="a", gpu="ecc", xid="48"}', values: _x5 1x14 stale}
+      - {series: 'meris_gpu_ecc_errors_total{job="meris-agent", instance="a", gpu="ecc", kind="uncorrected"}', values: 0x4 2x14 0x70}
+    promql_expr_test:
+      - eval_time: 10m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="MerisGpuXid", severity="warning", instance="a", gpu="left"}'}
+          - {value: 1, labels: '{alertname="MerisGpuXid", severity="warning", instance="a", gpu="reset"}'}
+          - {value: 1, labels: '{alertname="MerisGpuXid", severity="warning", instance="a", gpu="rebooted"}'}
+          - {value: 1, labels: '{alertname="MerisGpuUncorrectedEcc", severity="warning", instance="a", gpu="ecc"}'}
+      - eval_time: 21m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="MerisGpuXid", severity="warning", instance="a", gpu="left"}'}
+      - {eval_time: 65m, expr: *firing, exp_samples: []}
+      - eval_time: 90m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="MerisGpuXid", severity="warning", instance="a", gpu="left"}'}
+
+  - name: ending a maintenance is no outage
     interval: 1m
     input_series:
       - {series: 'up{job="meris-agent", instance="a"}', values: 1x60}
@@ -423,7 +493,7 @@ tests:
           - {value: 1, labels: '{alertname="MerisNoReadableGpu", severity="warning", instance="no-driver"}'}
           - {value: 1, labels: '{alertname="MerisNoReadableGpu", severity="warning", instance="no-load"}'}
 
-  - name: a replaced GPU's alerts end once the agent drops its series
+  - name: a replaced GPU's alert ends once the agent drops its series
     interval: 1m
     input_series:
       - {series: 'up{job="meris-agent", instance="a"}', values: 1x30}
@@ -436,9 +506,7 @@ tests:
         expr: *firing
         exp_samples:
           - {value: 1, labels: '{alertname="MerisGpuLost", severity="warning", instance="a", gpu="old"}'}
-          - {value: 1, labels: '{alertname="MerisGpuXid", severity="warning", instance="a", gpu="old"}'}
-          - {value: 1, labels: '{alertname="MerisGpuUncorrectedEcc", severity="warning", instance="a", gpu="old"}'}
-      - {eval_time: 20m, expr: *firing, exp_samples: []}
+      - {eval_time: 10m, expr: *firing, exp_samples: []}
 
   - name: only a fault makes a withheld GPU alert, and not while it is released for repair
     interval: 1m
@@ -474,6 +542,58 @@ tests:
           - {value: 1, labels: '{alertname="MerisReloadRefused", severity="warning", instance="a"}'}
           - {value: 1, labels: '{alertname="MerisKubeletSilent", severity="warning", instance="b"}'}
       - {eval_time: 11m, expr: *firing, exp_samples: []}
+
+  - name: a check that can't start alerts until it can, and one that says no doesn't
+    interval: 1m
+    input_series:
+      - {series: 'up{job="meris-agent", instance="a"}', values: 1x15}
+      - {series: 'meris_check_startable{job="meris-agent", instance="a"}', values: 1 0x9 1x4}
+      - {series: 'meris_check_startable{job="meris-agent", instance="says-no"}', values: 1x15}
+      - {series: 'meris_gpu_withheld{job="meris-agent", instance="says-no", gpu="g", reason="check"}', values: 1x15}
+    promql_expr_test:
+      - {eval_time: 5m, expr: *firing, exp_samples: []}
+      - eval_time: 10m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="MerisCheckCannotStart", severity="warning", instance="a"}'}
+      - {eval_time: 11m, expr: *firing, exp_samples: []}
+
+  - name: a node that finds the pool empty has one alert, until a name is free
+    interval: 1m
+    input_series:
+      - {series: 'up{job="meris-agent", instance="a"}', values: 1x45}
+      - {series: 'meris_token_pool_exhausted{job="meris-agent", instance="a"}', values: 1x40 0x4}
+      - {series: 'meris_session_state{job="meris-agent", instance="a", session="a", state="unpaired"}', values: 1x40 0x4}
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing, exp_samples: []}
+      - eval_time: 40m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="MerisTokenPoolExhausted", severity="warning", instance="a"}'}
+      - {eval_time: 41m, expr: *firing, exp_samples: []}
+
+  - name: a dry run raises nothing, and its hosts going down page nobody
+    interval: 1m
+    input_series:
+      - {series: 'up{job="meris-agent", instance="a"}', values: 1x39 0x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="a", gpu="g"}', values: 1x39 stale}
+      - {series: 'meris_session_state{job="meris-agent", instance="a", session="a", state="dry_run"}', values: 1x39 stale}
+      - {series: 'meris_status_sent_total{job="meris-agent", instance="a", session="a"}', values: 0x39 stale}
+      - {series: 'up{job="meris-agent", instance="b"}', values: 1x39 0x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="b", gpu="g"}', values: 1x39 stale}
+      - {series: 'meris_session_state{job="meris-agent", instance="b", session="b", state="dry_run"}', values: 1x39 stale}
+      - {series: 'meris_status_sent_total{job="meris-agent", instance="b", session="b"}', values: 0x39 stale}
+      - {series: 'up{job="meris-agent", instance="c"}', values: 1x39 0x20}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="c", gpu="g"}', values: 1x39 stale}
+      - {series: 'meris_session_state{job="meris-agent", instance="c", session="c", state="dry_run"}', values: 1x39 stale}
+      - {series: 'meris_status_sent_total{job="meris-agent", instance="c", session="c"}', values: 0x39 stale}
+      - {series: 'meris_token_pool_exhausted{job="meris-agent", instance="a"}', values: 1x39 stale}
+    promql_expr_test:
+      - {eval_time: 39m, expr: 'count_over_time(ALERTS[39m])', exp_samples: []}
+      - eval_time: 60m
+        expr: count by (alertname) (count_over_time(ALERTS{alertstate="firing"}[60m]))
+        exp_samples:
+          - {value: 3, labels: '{alertname="MerisAgentDown"}'}
 
   - name: the recorded hours and energy add up
     interval: 1m

@@ -3,11 +3,12 @@
 groups:
   - name: meris-agent-sessions
     rules:
-      # 1 for a host that has a GPU to lend, else 0, as when it is drained.
+      # 1 for a host that has a GPU to lend, else 0, as when it is drained or in a dry run.
       # A host that is down keeps its last value, or gets 1 if it has none.
       - record: meris:host_has_gpu
         expr: >-
-          group by (job, instance) (meris_gpu_up unless meris_gpu_released == 1)
+          group by (job, instance) (meris_gpu_up unless meris_gpu_released == 1
+          unless on (job, instance) meris_session_state{state="dry_run"} == 1)
           or 0 * group by (job, instance) (up{job="meris-agent"} == 1)
           or max by (job, instance) (last_over_time(meris:host_has_gpu[1h]) and on (job, instance) up)
           or group by (job, instance) (up{job="meris-agent"})
@@ -33,19 +34,32 @@ groups:
         labels: {cause: few_statuses}
       - record: meris:trouble
         # A host that can't connect at all sends few statuses, and needs no second alert.
+        # A storm is over after 5 minutes with no drop.
         expr: >-
           sum without (reason) (increase(meris_reconnects_total{reason!="connect_failed"}[15m])) > 10
-          unless ignoring (state) meris_session_state{state=~"released|withheld"} == 1
+          and sum without (reason) (increase(meris_reconnects_total{reason!="connect_failed"}[5m])) > 0
+          unless ignoring (state) meris_session_state{state=~"released|withheld|dry_run"} == 1
         labels: {cause: reconnects}
+
+      # The windows above remember a problem for minutes, and a page must end with its cause. So a session is back once
+      # it has sent 9 of its 12 statuses in the last minute, and has not dropped in the last two.
+      - record: meris:session_is_back
+        expr: >-
+          meris_status_sent_total - meris_status_sent_total offset 1m >= 9
+          unless ignoring (reason) meris_reconnects_total{reason!="connect_failed"} > meris_reconnects_total offset 2m
+      - record: meris:trouble_now
+        expr: >-
+          meris:trouble{cause=~"down|stopped"}
+          or (meris:trouble unless on (job, instance, session) meris:session_is_back)
 
       # An outage is at least three hosts in trouble, and either over a quarter of the hosts that have a GPU,
       # or over half of those that are trying to lend. The second test matters while most hosts are withheld.
       - record: meris:hosts_in_outage
         expr: >-
-          count by (job) (meris:host_has_gpu == 1 and on (job, instance) meris:trouble) >= 3
+          count by (job) (meris:host_has_gpu == 1 and on (job, instance) meris:trouble_now) >= 3
           > sum by (job) (meris:host_has_gpu) / 4
           or
-          count by (job) (group by (job, instance) (meris:trouble{cause=~"few_statuses|reconnects"})) >= 3
+          count by (job) (group by (job, instance) (meris:trouble_now{cause=~"few_statuses|reconnects"})) >= 3
           > count by (job) (group by (job, instance) (meris_session_state{state=~"connecting|connected|backoff"} == 1)) / 2
 
       - alert: MerisFleetOutage
@@ -106,7 +120,7 @@ groups:
           summary: "{{ $labels.session }} has reconnected over 10 times in 15 minutes."
           runbook_url: docs/monitoring.md#merisreconnectstorm
       - alert: MerisSessionUnpaired
-        expr: meris_session_state{state="unpaired"} == 1
+        expr: meris_session_state{state="unpaired"} == 1 unless on (job, instance) meris_token_pool_exhausted == 1
         for: 30m
         labels: {severity: warning}
         annotations:
@@ -146,42 +160,97 @@ groups:
         annotations:
           summary: "The agent on {{ $labels.instance }} gets no pod list from the kubelet, so it withholds every GPU."
           runbook_url: docs/monitoring.md#meriskubeletsilent
-
-  - name: meris-agent-cards
-    rules:
-      - alert: MerisGpuLost
-        expr: meris_gpu_up == 0 unless meris_gpu_released == 1
+      - alert: MerisCheckCannotStart
+        expr: meris_check_startable == 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.gpu }} on {{ $labels.instance }} is gone or can't be read."
-          runbook_url: docs/monitoring.md#merisgpulost
+          summary: "The agent on {{ $labels.instance }} can't start the program in lend.check, so it withholds every GPU."
+          runbook_url: docs/monitoring.md#merischeckcannotstart
+      - alert: MerisTokenPoolExhausted
+        # The Lease of a deleted Node is freed within minutes, so a pool that is being upgraded may be full for a while.
+        expr: meris_token_pool_exhausted == 1 unless on (job, instance) meris_session_state{state="dry_run"} == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Every name in the pool of tokens is taken, so {{ $labels.instance }} lends nothing."
+          runbook_url: docs/monitoring.md#meristokenpoolexhausted
+
+  - name: meris-agent-fleet
+    rules:
+      # Neither has a value while every host is drained, down or in a dry run.
+      - record: meris:fleet_gpus_offered
+        expr: sum by (job) (meris_gpu_state{state="offered"} and on (job, instance) meris:host_has_gpu == 1)
+      - record: meris:fleet_gpus_in_schedule
+        expr: count by (job) (meris_gpu_withheld{reason="schedule"} == 0 and on (job, instance) meris:host_has_gpu == 1)
+      - alert: MerisNothingOffered
+        # The fleet must be meant to lend now, and have been 3 days ago. Its schedule must have opened since then, or a
+        # fleet that lends at weekends would alert on each Thursday.
+        expr: >-
+          max_over_time(meris:fleet_gpus_offered[3d]) == 0
+          and meris:fleet_gpus_offered
+          and last_over_time(meris:fleet_gpus_offered[1d] offset 3d)
+          and last_over_time(meris:fleet_gpus_in_schedule[3d])
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: No GPU of the fleet has been offered for 3 days.
+          runbook_url: docs/monitoring.md#merisnothingoffered
+
+  # A GPU that dies is lost, has a fault and reports errors, all at once. That is one ticket: of the first four alerts,
+  # each is silent while one above it applies.
+  - name: meris-agent-gpus
+    rules:
       - alert: MerisGpuWithheldForFault
         expr: meris_gpu_withheld{reason="fault"} == 1 unless ignoring (reason) meris_gpu_released == 1
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.gpu }} on {{ $labels.instance }} has a fault, and isn't lent until it is reset."
+          summary: "{{ $labels.gpu }} on {{ $labels.instance }} has a fault, and isn't lent until it is repaired."
           runbook_url: docs/monitoring.md#merisgpuwithheldforfault
-      - alert: MerisGpuXid
-        # The count, not its increase: a series starts at 1, and ends when the agent restarts.
-        # The excluded XIDs are faults of the program that ran, and leave the GPU healthy.
-        # The last line ends the alert of a GPU that was replaced, here and in the next rule.
+      - alert: MerisGpuLost
         expr: >-
-          max_over_time(meris_gpu_xid_errors_total{xid!~"13|31|43|45|68|109"}[1h]) > 0
-          and on (job, instance, gpu) last_over_time(meris_gpu_up[10m])
+          meris_gpu_up == 0
+          unless meris_gpu_released == 1
+          unless ignoring (reason) meris_gpu_withheld{reason="fault"} == 1
+        for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.gpu }} on {{ $labels.instance }} reported XID {{ $labels.xid }}."
-          runbook_url: docs/monitoring.md#merisgpuxid
-      - alert: MerisGpuUncorrectedEcc
+          summary: "{{ $labels.gpu }} on {{ $labels.instance }} is gone or can't be read."
+          runbook_url: docs/monitoring.md#merisgpulost
+
+      # No repair takes a count of errors back, so only the errors of the last hour are news. increase() won't do, since
+      # a series may start at 1. Errors are no news on a GPU that was in repair, or had a ticket for a fault, in that hour.
+      - record: meris:gpu_errors_are_news
         expr: >-
-          max_over_time(meris_gpu_ecc_errors_total{kind="uncorrected"}[1h]) > 0
-          and on (job, instance, gpu) last_over_time(meris_gpu_up[10m])
+          meris_gpu_up == 1
+          unless max_over_time(meris_gpu_released[1h]) == 1
+          unless ignoring (reason) max_over_time(meris_gpu_withheld{reason="fault"}[1h]) == 1
+      - record: meris:gpu_new_uncorrected_errors
+        expr: >-
+          meris_gpu_ecc_errors_total{kind="uncorrected"} > 0
+          unless meris_gpu_ecc_errors_total == last_over_time(meris_gpu_ecc_errors_total[15m] offset 1h)
+      - alert: MerisGpuUncorrectedEcc
+        expr: meris:gpu_new_uncorrected_errors and on (job, instance, gpu) meris:gpu_errors_are_news
+        for: 5m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.gpu }} on {{ $labels.instance }} has uncorrected memory errors."
           runbook_url: docs/monitoring.md#merisgpuuncorrectedecc
+      - alert: MerisGpuXid
+        # The excluded XIDs are faults of the program that ran, and leave the GPU healthy.
+        # Several XIDs on one GPU are one alert.
+        expr: >-
+          count without (xid) (
+          meris_gpu_xid_errors_total{xid!~"13|31|43|45|68|109"} > 0
+          unless meris_gpu_xid_errors_total == last_over_time(meris_gpu_xid_errors_total[15m] offset 1h))
+          and on (job, instance, gpu) meris:gpu_errors_are_news
+          unless on (job, instance, gpu) meris:gpu_new_uncorrected_errors
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.gpu }} on {{ $labels.instance }} reported an XID error."
+          runbook_url: docs/monitoring.md#merisgpuxid
       - alert: MerisGpuOverheating
         expr: >-
           meris_gpu_temperature_celsius >= 90
