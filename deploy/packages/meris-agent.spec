@@ -14,7 +14,7 @@ Requires(post,preun,postun): systemd
 Recommends: hwdata
 
 %description
-A daemon that pairs with the service, reports each card's load, and serves
+A daemon that pairs with the service, reports each GPU's load, and serves
 Prometheus metrics.
 
 %install
@@ -24,12 +24,16 @@ install -D -m 644 -t %{buildroot}/usr/share/zsh/site-functions %{zsh_completions
 %post
 systemd-sysusers meris-agent.conf
 systemd-tmpfiles --create meris-agent.conf || true
-if [ "$1" = 1 ]; then
-  systemctl --quiet enable meris-agent.service
-fi
 if [ -d /run/systemd/system ]; then
   systemctl daemon-reload
-  if [ "$1" = 1 ]; then action=start; else action=try-restart; fi
+fi
+if [ "$1" = 1 ]; then occasion=install; else occasion=upgrade; fi
+/usr/share/meris-agent/may-start "$occasion" || exit 0
+if [ "$occasion" = install ]; then
+  systemctl --quiet enable meris-agent.service || true
+fi
+if [ -d /run/systemd/system ]; then
+  if [ "$occasion" = install ]; then action=start; else action=try-restart; fi
   systemctl "$action" meris-agent.service || true
 fi
 
