@@ -8,6 +8,7 @@ pub mod agent;
 pub mod config;
 pub mod protocol;
 pub mod state;
+pub mod status;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 pub mod text;

@@ -20,11 +20,11 @@ use crate::state_folder::Folder;
 use meris_core::agent::gpus::{Gpu, Inventory};
 use meris_core::agent::sessions::SessionState;
 use meris_core::agent::sessions::plan::{Slot, Want, plan_from_one_reading};
-use meris_core::agent::view::View;
 use meris_core::config::Config;
 use meris_core::protocol::CONNECT_DEADLINE;
 use meris_core::protocol::close::{self, Fatal};
 use meris_core::state::State;
+use meris_core::status::Status;
 
 /// A cause that many GPUs or sessions share names only this many of them.
 const MAX_NAMED: usize = 4;
@@ -244,7 +244,7 @@ impl Checks {
     }
 
     /// The service may see other devices, variables and files than this shell does.
-    fn agent(&mut self, view: &View, inventory: &Inventory) {
+    fn agent(&mut self, view: &Status, inventory: &Inventory) {
         if view.ready {
             let count = |state| view.sessions.iter().filter(|session| session.state == state).count();
             let (connected, withheld) = (count(SessionState::Connected), count(SessionState::Withheld));
@@ -282,7 +282,7 @@ impl Checks {
     }
 
     /// Why the agent isn't ready, as far as no check has said so, and it isn't by the owner's wish.
-    fn find_session_failures(&self, view: &View, causes: &mut Causes) {
+    fn find_session_failures(&self, view: &Status, causes: &mut Causes) {
         if view.sessions.is_empty() && !view.all_released && !self.has_failed("gpus") {
             causes.add(Finding::Failed, &view.reasons.join("; "), "not ready");
         }

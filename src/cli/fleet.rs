@@ -73,7 +73,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
     } else {
         output::say(render(&Vec::from_iter(asked.iter().map(row)), output::layout()))?;
     }
-    success_if(asked.iter().all(|(_, answer)| answer.as_ref().is_ok_and(|answer| answer.report.ready)))
+    success_if(asked.iter().all(|(_, answer)| answer.as_ref().is_ok_and(|answer| answer.status.ready)))
 }
 
 /// All at once, as far as the client allows. The answers are in the order given.
@@ -92,7 +92,7 @@ async fn ask_all(targets: Vec<Target>) -> anyhow::Result<Vec<Asked>> {
 }
 
 fn row((target, answer): &Asked) -> Host<'_> {
-    Host { name: &target.name, answer: answer.as_ref().map(|answer| &answer.report) }
+    Host { name: &target.name, answer: answer.as_ref().map(|answer| &answer.status) }
 }
 
 #[derive(Serialize)]

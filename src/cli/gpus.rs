@@ -1,13 +1,12 @@
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::args::Format;
 use super::{Outcome, output, select, success_if};
 use crate::os::process;
 use crate::state_folder::Folder;
-use crate::ui::report::Report;
 use crate::ui::{pages, process_names};
-use meris_core::agent::view::BackendReport;
 use meris_core::config::Config;
+use meris_core::status::{BackendReport, Status};
 
 pub async fn run(config: Config, format: Format) -> Outcome {
     let state = Folder::at(&config.state_dir).load().unwrap_or_else(|error| {
@@ -18,12 +17,8 @@ pub async fn run(config: Config, format: Format) -> Outcome {
     let gpus = select::reports(&config, &survey);
     let backends = BackendReport::all(&survey.inventory, &[]);
     let listing = json!({"gpus": gpus, "backends": backends});
-    output::either(format.json, &listing, describe(&listing))?;
+    let mut status = Status { gpus, backends, ..Status::default() };
+    process_names::add(&mut status);
+    output::either(format.json, &listing, pages::gpus::render(&status, output::layout()))?;
     success_if(true)
-}
-
-fn describe(listing: &Value) -> String {
-    let mut report = Report::from_value(listing);
-    process_names::add(&mut report);
-    pages::gpus::render(&report, output::layout())
 }

@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 use crate::config_loader::Location;
 use crate::net::{Stream, request};
 use crate::state_folder::{Folder, RunningAgent, local_socket};
-use meris_core::agent::view::View;
+use meris_core::status::Status;
 
 const STATUS_DEADLINE: Duration = Duration::from_secs(5);
 /// For a port on which there may be no agent at all.
@@ -51,9 +51,9 @@ pub async fn local_status(location: &Location) -> anyhow::Result<Option<Vec<u8>>
     }
 }
 
-pub async fn running_agent(location: &Location) -> anyhow::Result<Option<View>> {
+pub async fn running_agent(location: &Location) -> anyhow::Result<Option<Status>> {
     let Some(json) = local_status(location).await? else { return Ok(None) };
-    Ok(Some(serde_json::from_slice(&json).context("the agent's status can't be read; is it a newer version?")?))
+    Ok(Some(Status::from_json(&json)?))
 }
 
 /// Has the agent look at its state folder now, and waits until no connection offers a paused GPU.
@@ -120,7 +120,7 @@ async fn refuse_an_agent_elsewhere(location: &Location) -> anyhow::Result<()> {
     }
     let Some(listen) = location.listen else { return Ok(()) };
     let Ok(json) = status_at(listen, GLANCE_DEADLINE).await else { return Ok(()) };
-    let Ok(view) = serde_json::from_slice::<View>(&json) else { return Ok(()) };
+    let Ok(view) = Status::from_json(&json) else { return Ok(()) };
     let theirs = view.state_dir.as_deref().map_or("another state folder".into(), meris_core::text::printable);
     Err(elsewhere(view.pid, theirs))
 }

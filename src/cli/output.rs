@@ -3,10 +3,12 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
-use comfy_table::{ContentArrangement, Table};
+use meris_core::text::on_one_line;
+use ratatui::text::Span;
 use serde::Serialize;
 
-use crate::ui::pages::Layout;
+use crate::ui::pages::table::{Column, Table};
+use crate::ui::pages::{Layout, Page};
 
 /// For a terminal that doesn't know its size, like a serial console.
 const USUAL_WIDTH: usize = 80;
@@ -50,20 +52,20 @@ pub fn warn(text: impl Display) {
     let _ = writeln!(io::stderr(), "warning: {text}");
 }
 
-/// On a terminal, long cells are wrapped to its width.
+/// A table of plain text whose last column has the sentences. On a terminal, long cells are wrapped to its width.
 pub fn table<const COLUMNS: usize>(
-    header: [&str; COLUMNS],
+    header: [&'static str; COLUMNS],
     rows: impl IntoIterator<Item = [String; COLUMNS]>,
 ) -> String {
-    let mut table = Table::new();
-    table.load_style(comfy_table::presets::NOTHING).set_header(header).add_rows(rows);
-    for column in table.column_iter_mut() {
-        column.set_padding((0, 2));
+    let last = COLUMNS - 1;
+    let mut table = Table::new(Vec::from_iter(header[..last].iter().copied().map(Column::Left)), header[last]);
+    for row in rows {
+        let cells = Vec::from_iter(row[..last].iter().map(|cell| Span::raw(on_one_line(cell))));
+        table.row(cells, row[last].lines().map(|line| on_one_line(line).into()).collect());
     }
-    if let Some(width) = layout().width {
-        table.set_content_arrangement(ContentArrangement::Dynamic).set_width(width.try_into().unwrap_or(u16::MAX));
-    }
-    table.trim_fmt()
+    let mut page = Page::new(layout());
+    table.add_to(&mut page);
+    page.finish()
 }
 
 /// How text for stdout is laid out.

@@ -14,9 +14,9 @@ use crate::config_loader::Location;
 use crate::os::clock::Clock;
 use crate::os::process;
 use crate::state_folder::Folder;
-use meris_core::agent::view::{BackendReport, View};
 use meris_core::config::Config;
 use meris_core::state::{Change, Device, Owner, Released, State};
+use meris_core::status::{BackendReport, Status};
 
 const PATIENCE: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(100);
@@ -103,7 +103,7 @@ async fn foreign_device<'a>(config: &Config, state: &'a State) -> anyhow::Result
 }
 
 /// What still has the GPU with this id, or any GPU.
-fn obstacle(view: &View, id: Option<&str>) -> Option<String> {
+fn obstacle(view: &Status, id: Option<&str>) -> Option<String> {
     let is_meant = |other: &String| id.is_none_or(|id| id == other);
     let gpus: Vec<_> = view.gpus.iter().filter(|gpu| is_meant(&gpu.id)).collect();
     let is_taken_up = gpus.iter().all(|gpu| gpu.released) && (id.is_some() || view.all_released);

@@ -7,9 +7,9 @@ use super::{Usage, lookup};
 use crate::config_loader::Location;
 use crate::os::process::{self, Survey};
 use meris_core::agent::lending::Lending;
-use meris_core::agent::view::GpuReport;
 use meris_core::config::{Config, Selector};
 use meris_core::state::State;
+use meris_core::status::GpuReport;
 
 /// A stuck agent must not keep a command from storing its wish.
 const AGENT_PATIENCE: Duration = Duration::from_secs(2);

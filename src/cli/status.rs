@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 use super::args::Format;
 use super::{Outcome, lookup, output, success_if};
 use crate::config_loader::Location;
-use crate::ui::report::Report;
 use crate::ui::{pages, process_names};
+use meris_core::status::Status;
 
 pub async fn run(location: Location, format: Format) -> Outcome {
     match ask(&location).await {
@@ -23,12 +23,12 @@ pub async fn run(location: Location, format: Format) -> Outcome {
 }
 
 /// The status of this machine's agent: as it came, and as the views read it.
-pub async fn ask(location: &Location) -> anyhow::Result<(Value, Report)> {
+pub async fn ask(location: &Location) -> anyhow::Result<(Value, Status)> {
     let Some(status) = lookup::local_status(location).await? else {
         anyhow::bail!("no agent runs on {}; start it with `meris-agent run`", location.state_dir.display());
     };
     let json = serde_json::from_slice(&status).context("the agent's status is not JSON")?;
-    let mut report = Report::from_value(&json);
+    let mut report = Status::from_json(&status)?;
     process_names::add(&mut report);
     Ok((json, report))
 }

@@ -6,7 +6,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::net::tls::Trust;
 use meris_core::agent::event::Event;
-use meris_core::agent::view::View;
+use meris_core::status::Status;
 
 /// A full queue makes its senders wait, so a peer that floods is read no faster than it is answered.
 pub const CAPACITY: usize = 64;
@@ -17,7 +17,7 @@ pub enum Input {
     Trust(Trust),
     /// The state folder's socket, newly made.
     LocalSocket(UnixListener),
-    AskView(oneshot::Sender<View>),
+    AskView(oneshot::Sender<Status>),
     AskReadiness(oneshot::Sender<Vec<String>>),
     /// A command has written to the state folder. It is answered once no connection offers a paused GPU.
     AskRefresh(oneshot::Sender<()>),
@@ -60,7 +60,7 @@ impl Inbox {
         answer.await.ok()
     }
 
-    pub async fn view(&self) -> Option<View> {
+    pub async fn view(&self) -> Option<Status> {
         self.ask(Input::AskView).await
     }
 }

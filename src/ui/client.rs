@@ -13,9 +13,9 @@ use tokio::sync::{Mutex, Semaphore, oneshot};
 use tokio::task::yield_now;
 use tokio::time::{sleep, timeout};
 
-use super::report::Report;
 use super::targets::Target;
 use crate::net::{NetError, request};
+use meris_core::status::Status;
 
 const DEADLINE: Duration = Duration::from_secs(3);
 const MAX_STATUS_BYTES: usize = 8 << 20;
@@ -52,7 +52,7 @@ impl Failure {
 pub struct Answer {
     /// As the agent sent it.
     pub json: Box<RawValue>,
-    pub report: Report,
+    pub status: Status,
 }
 
 pub struct Client {
@@ -89,9 +89,9 @@ impl Client {
             Err(_) => return Err(self.dns_failure("no answer within 3 s")),
         };
         self.known_address = Some(address);
-        let report = Report::from_json(&body).map_err(|_| self.bad_answer("/status is not a status"))?;
+        let status = Status::from_json(&body).map_err(|_| self.bad_answer("/status is not a status"))?;
         let json = serde_json::from_slice(&body).map_err(|_| self.bad_answer("/status is not JSON"))?;
-        Ok(Answer { json, report })
+        Ok(Answer { json, status })
     }
 
     /// Each lookup has a thread of its own, so that a slow name delays no other.

@@ -5,8 +5,9 @@ use std::time::Duration;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::report::{Cause, Gpu, Process, Report, State};
 use super::{lines, style, units};
+use meris_core::status::{GpuReport, GpuState, Reason, SessionState, Status, Withholding};
+use telemetry_backends::GpuProcess;
 
 const HOLDERS_SHOWN: usize = 3;
 
@@ -21,39 +22,38 @@ pub struct Explanation {
 
 impl Explanation {
     /// `age` is the time since the agent answered.
-    pub fn of(report: &Report, gpu: &Gpu, age: Duration) -> Self {
+    pub fn of(status: &Status, gpu: &GpuReport, age: Duration) -> Self {
         let mut explanation = Self {
-            state: state_name(&gpu.state).into(),
-            style: style::of_state(&gpu.state),
+            state: state_name(gpu).into(),
+            style: style::of_gpu(gpu),
             why: String::new(),
-            lasted: gpu.time_in_state,
+            lasted: status.time_since(gpu.state_since),
             left: None,
         };
-        if gpu.is_down {
+        if gpu.is_down() {
             explanation.explain_down(gpu);
+        } else if gpu.is_left_out() {
+            explanation.why = gpu.not_lent_reason.clone().unwrap_or_default();
+            explanation.lasted = None;
         } else {
-            explanation.explain_state(report, gpu);
+            explanation.explain_state(status, gpu);
         }
         explanation.lasted = explanation.lasted.map(|lasted| lasted + age);
         explanation.left = explanation.left.map(|left| left.saturating_sub(age));
         explanation
     }
 
-    fn explain_state(&mut self, report: &Report, gpu: &Gpu) {
-        match gpu.state {
-            State::Busy => self.explain_busy(report, gpu),
-            State::Withheld => self.explain_withheld(&gpu.withheld),
-            State::Offline => self.why = why_offline(report, gpu),
-            State::Released => self.why = "`meris-agent resume` lends it again".into(),
-            State::NotLent => {
-                self.why = gpu.not_lent_reason.clone().unwrap_or_default();
-                self.lasted = None;
-            }
-            State::Offered | State::Paused | State::Other(_) => {}
+    fn explain_state(&mut self, status: &Status, gpu: &GpuReport) {
+        match gpu.state.known() {
+            Some(GpuState::Busy) => self.explain_busy(status, gpu),
+            Some(GpuState::Withheld) => self.explain_withheld(status, &gpu.withheld),
+            Some(GpuState::Offline) => self.why = why_offline(status, gpu),
+            Some(GpuState::Released) => self.why = "`meris-agent resume` lends it again".into(),
+            Some(GpuState::Offered | GpuState::Paused) | None => {}
         }
     }
 
-    fn explain_down(&mut self, gpu: &Gpu) {
+    fn explain_down(&mut self, gpu: &GpuReport) {
         self.state = "down".into();
         self.style = style::BAD;
         self.why = why_down(gpu).into();
@@ -63,27 +63,27 @@ impl Explanation {
         }
     }
 
-    fn explain_busy(&mut self, report: &Report, gpu: &Gpu) {
-        if let Some(cause) = &gpu.busy {
+    fn explain_busy(&mut self, status: &Status, gpu: &GpuReport) {
+        if gpu.busy == Some(true) {
+            self.left = status.time_until(gpu.busy_until);
             // A countdown means that the work is over, and says so better than the reason does.
-            if cause.left.is_none() {
-                self.why = cause.reason.clone();
+            if self.left.is_none() {
+                self.why = gpu.busy_reason.clone().unwrap_or_default();
             }
-            self.lasted = cause.lasted.or(self.lasted);
-            self.left = cause.left;
+            self.lasted = status.time_since(gpu.busy_since).or(self.lasted);
             return;
         }
-        let is_to_blame = |other: &&Gpu| other.session == gpu.session && other.is_lent && other.busy.is_some();
-        self.why = match report.gpus.iter().find(is_to_blame) {
+        let is_to_blame = |other: &&GpuReport| other.session == gpu.session && other.lent && other.busy == Some(true);
+        self.why = match status.gpus.iter().find(is_to_blame) {
             Some(other) => format!("GPU {} of its session is busy", other.index),
             None => "until the next status goes out".into(),
         };
     }
 
-    fn explain_withheld(&mut self, withheld: &[Cause]) {
+    fn explain_withheld(&mut self, status: &Status, withheld: &[Withholding]) {
         self.why = causes(withheld);
         // It returns when the last cause ends, so one cause with no end leaves that unknown.
-        let ends: Option<Vec<Duration>> = withheld.iter().map(|cause| cause.left).collect();
+        let ends: Option<Vec<Duration>> = withheld.iter().map(|cause| status.time_until(cause.until)).collect();
         self.left = ends.and_then(|ends| ends.into_iter().max());
     }
 
@@ -125,75 +125,68 @@ impl Explanation {
     }
 }
 
-fn state_name(state: &State) -> &str {
-    match state {
-        State::Offered => "offered",
-        State::Busy => "busy",
-        State::Paused => "paused by the server",
-        State::Offline => "offline",
-        State::Withheld => "withheld",
-        State::Released => "released",
-        State::NotLent => "not lent",
-        State::Other(name) => name,
+fn state_name(gpu: &GpuReport) -> &str {
+    if gpu.is_left_out() {
+        return "not lent";
     }
+    if gpu.state == GpuState::Paused { "paused by the server" } else { gpu.state.name() }
 }
 
 /// `paused (gaming), heat (83 °C)`
-fn causes(causes: &[Cause]) -> String {
-    let said = causes.iter().map(|cause| match &cause.detail {
-        Some(detail) => format!("{} ({detail})", cause.reason),
-        None => cause.reason.clone(),
+fn causes(causes: &[Withholding]) -> String {
+    let said = causes.iter().map(|cause| match cause.detail.as_str() {
+        "" => cause.reason.name().to_owned(),
+        detail => format!("{} ({detail})", cause.reason.name()),
     });
     said.collect::<Vec<_>>().join(", ")
 }
 
-fn why_down(gpu: &Gpu) -> &str {
-    let first_problem = gpu.problems.first().map(|(_, problem)| problem);
+fn why_down(gpu: &GpuReport) -> &str {
+    let first_problem = gpu.problems.values().next();
     first_problem.or(gpu.not_lent_reason.as_ref()).map_or("it has no recent reading", String::as_str)
 }
 
-fn why_offline(report: &Report, gpu: &Gpu) -> String {
+fn why_offline(status: &Status, gpu: &GpuReport) -> String {
     if let Some(reason) = &gpu.not_lent_reason {
         return reason.clone();
     }
-    let Some(session) = report.session_of(gpu) else {
+    let Some(session) = status.session_of(gpu) else {
         return "it has no session".into();
     };
-    match session.state.as_str() {
-        "connected" => format!("it is joining session {}", session.name),
-        "backoff" => format!("session {} is waiting to reconnect", session.name),
-        state => format!("session {} is {state}", session.name),
+    match session.state {
+        SessionState::Connected => format!("it is joining session {}", session.name),
+        state => format!("session {} {}", session.name, state.predicate()),
     }
 }
 
 /// `python (pid 4711, 20.0 GiB), pid 4712 and 2 more`
-pub fn holders(gpu: &Gpu) -> Option<String> {
+pub fn holders(gpu: &GpuReport) -> Option<String> {
     list_processes(gpu, holder)
 }
 
 /// `python (4711), pid 4712 and 2 more`
-pub fn holders_in_short(gpu: &Gpu) -> Option<String> {
-    list_processes(gpu, |process| match &process.name {
+pub fn holders_in_short(gpu: &GpuReport) -> Option<String> {
+    list_processes(gpu, |process, name| match name {
         Some(name) => format!("{name} ({})", process.pid),
         None => format!("pid {}", process.pid),
     })
 }
 
-fn list_processes(gpu: &Gpu, describe: fn(&Process) -> String) -> Option<String> {
-    let processes = &gpu.reading.processes;
-    if processes.is_empty() {
-        return None;
-    }
-    let shown = processes.iter().take(HOLDERS_SHOWN).map(describe).collect::<Vec<_>>().join(", ");
-    match processes.len().saturating_sub(HOLDERS_SHOWN) {
-        0 => Some(shown),
-        more => Some(format!("{shown} and {more} more")),
+/// The largest first.
+fn list_processes(gpu: &GpuReport, describe: fn(&GpuProcess, Option<&String>) -> String) -> Option<String> {
+    let mut processes = gpu.reading.as_ref()?.processes.clone().filter(|processes| !processes.is_empty())?;
+    processes.sort_unstable_by_key(|process| (std::cmp::Reverse(process.memory_bytes), process.pid));
+    let largest = processes.iter().take(HOLDERS_SHOWN);
+    let shown: Vec<String> = largest.map(|process| describe(process, gpu.process_names.get(&process.pid))).collect();
+    match processes.len() - shown.len() {
+        0 => Some(shown.join(", ")),
+        more => Some(format!("{} and {more} more", shown.join(", "))),
     }
 }
 
-fn holder(process: &Process) -> String {
+fn holder(process: &GpuProcess, name: Option<&String>) -> String {
     let pid = process.pid;
-    match (&process.name, process.memory_bytes.map(units::bytes)) {
+    match (name, process.memory_bytes.map(units::bytes)) {
         (Some(name), Some(memory)) => format!("{name} (pid {pid}, {memory})"),
         (Some(name), None) => format!("{name} (pid {pid})"),
         (None, Some(memory)) => format!("pid {pid} ({memory})"),
@@ -202,38 +195,89 @@ fn holder(process: &Process) -> String {
 }
 
 /// Whether the host is ready. One that the server has paused is never just "ready".
-pub fn verdict(report: &Report) -> Span<'static> {
-    if !report.ready {
+pub fn verdict(status: &Status) -> Span<'static> {
+    if !status.ready {
         return Span::styled("not ready", style::BAD.bold());
     }
-    if report.is_paused_by_server() {
+    if status.is_paused_by_server() {
         return Span::styled("ready, but paused by the server", style::NOTICE.bold());
     }
     Span::styled("ready", style::GOOD.bold())
 }
 
 /// What an operator should look at first. A GPU that is busy, or withheld by its owner's rules, is no problem.
-pub fn first_problem(report: &Report) -> Option<String> {
-    if let Some(reason) = report.reasons.first() {
+pub fn first_problem(status: &Status) -> Option<String> {
+    if let Some(reason) = status.reasons.first() {
         return Some(reason.clone());
     }
-    if let Some(problem) = report.gpus.iter().find_map(gpu_problem) {
+    if let Some(problem) = status.gpus.iter().find_map(gpu_problem) {
         return Some(problem);
     }
-    if let Some(session) = report.sessions.iter().find(|session| session.state == "backoff") {
-        return Some(format!("session {} is waiting to reconnect: {}", session.name, session.detail));
+    if let Some(session) = status.sessions.iter().find(|session| session.state == SessionState::Backoff) {
+        return Some(format!("session {}", session.describe()));
     }
-    if let Some(session) = report.sessions.iter().find(|session| session.is_paused) {
+    if let Some(session) = status.sessions.iter().find(|session| session.is_paused_by_server()) {
         return Some(format!("session {} is paused by the server", session.name));
     }
-    report.warnings.first().cloned()
+    status.warnings.first().cloned()
 }
 
-fn gpu_problem(gpu: &Gpu) -> Option<String> {
-    if gpu.is_down {
+fn gpu_problem(gpu: &GpuReport) -> Option<String> {
+    if gpu.is_down() {
         return Some(format!("GPU {} is down: {}", gpu.index, why_down(gpu)));
     }
-    let fault = gpu.withheld.iter().find(|cause| cause.reason == "fault");
-    let detail = fault.and_then(|fault| fault.detail.as_ref()).or(gpu.reading.needs_reset.as_ref())?;
+    let fault = gpu.withheld.iter().find(|cause| cause.reason == Reason::Fault);
+    let detail = fault.map(|fault| &fault.detail).or(why_it_needs_a_reset(gpu))?;
     Some(format!("GPU {} has a fault: {detail}", gpu.index))
+}
+
+pub fn why_it_needs_a_reset(gpu: &GpuReport) -> Option<&String> {
+    gpu.reading.as_ref()?.needs_reset.as_ref().filter(|why| !why.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::ui::fixtures::{busy_gpu, gpu, host, read, with};
+
+    fn said(gpus: Vec<Value>, seconds_later: u64) -> String {
+        let status = read(&host(gpus));
+        Explanation::of(&status, &status.gpus[0], Duration::from_secs(seconds_later)).line().to_string()
+    }
+
+    fn withheld(causes: Value) -> Vec<Value> {
+        vec![with(gpu(0), json!({"state": "withheld", "withheld": causes}))]
+    }
+
+    #[test]
+    fn a_newer_agents_states_and_reasons_are_shown_by_their_names() {
+        assert_eq!(said(vec![with(gpu(0), json!({"state": "working"}))], 0), "working, for 3 h");
+        let tariff = withheld(json!([{"reason": "tariff", "detail": "41 ct"}]));
+        assert_eq!(said(tariff, 0), "withheld: tariff (41 ct), for 3 h");
+    }
+
+    #[test]
+    fn a_countdown_follows_the_agents_clock_and_stops_at_zero() {
+        let cooling = with(gpu(0), json!({"state": "busy", "busy": true, "busy_until": "2031-05-06T14:00:12+02:00"}));
+        assert_eq!(said(vec![cooling.clone()], 0), "busy; free again in 12 s");
+        assert_eq!(said(vec![cooling.clone()], 5), "busy; free again in 7 s");
+        assert_eq!(said(vec![cooling], 50), "busy; free again in 0 s");
+    }
+
+    #[test]
+    fn a_withheld_gpu_is_free_again_only_when_its_last_cause_ends() {
+        let pause = json!({"reason": "paused", "until": "2031-05-06T12:30:00Z"});
+        let schedule = json!({"reason": "schedule", "until": "2031-05-06T19:00:00Z"});
+        let heat = json!({"reason": "heat", "detail": "83 °C", "until": null});
+        assert_eq!(said(withheld(json!([pause, schedule])), 0), "withheld: paused, schedule; free again in 7 h");
+        assert_eq!(said(withheld(json!([pause, heat])), 0), "withheld: paused, heat (83 °C), for 3 h");
+    }
+
+    #[test]
+    fn a_gpu_that_is_busy_for_another_names_that_one() {
+        let idle = with(gpu(0), json!({"state": "busy", "session": "rig-gpu1"}));
+        assert_eq!(said(vec![idle, busy_gpu(1)], 0), "busy: GPU 1 of its session is busy, for 3 h");
+    }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use ratatui::text::Span;
 use serde_json::{Value, json};
 
-use super::report::Report;
+use meris_core::status::Status;
 
 const GIB: u64 = 1 << 30;
 
@@ -24,13 +24,8 @@ pub fn assert_snapshot(name: &str, width: usize, text: &str) {
     assert!(fs::read_to_string(&path).is_ok_and(|kept| kept == text), "{} should now be:\n{text}", path.display());
 }
 
-pub fn read(status: &Value) -> Report {
-    Report::from_json(status.to_string().as_bytes()).unwrap()
-}
-
-/// What version 0.1.0 served on two simulated GPUs, one of them busy.
-pub fn old_agent() -> Value {
-    serde_json::from_str(include_str!("../../tests/fixtures/status-0.1.0.json")).unwrap()
+pub fn read(status: &Value) -> Status {
+    Status::from_json(status.to_string().as_bytes()).unwrap()
 }
 
 /// `base`, with `changes` in place of its fields of those names.
@@ -104,7 +99,7 @@ pub fn busy_gpu(index: u64) -> Value {
 }
 
 /// One GPU each that is offered, busy, about to be free and paused, and a display chip.
-pub fn rig() -> Report {
+pub fn rig() -> Status {
     let cooling = json!({
         "state": "busy", "busy": true, "busy_reason": "it was in use less than busy.leave_after ago",
         "busy_since": "2031-05-06T11:00:00Z", "busy_until": "2031-05-06T12:00:12Z",
@@ -121,17 +116,18 @@ pub fn rig() -> Report {
     status["gpus"].as_array_mut().unwrap().push(display);
     status["sessions"][0]["allocation_percent"] = json!(50);
     status["sessions"][3] = with(session(3), json!({"state": "withheld", "gpus": [], "offered_gpus": []}));
-    let mut report = read(&status);
-    report.gpus[1].reading.processes[0].name = Some("python".into());
-    report
+    let mut status = read(&status);
+    status.gpus[1].process_names.insert(4711, "python".into());
+    status
 }
 
 /// No token, one GPU that doesn't answer, and a warning.
-pub fn troubled_rig() -> Report {
+pub fn troubled_rig() -> Status {
     let detail = "it has no token; get a code from the dashboard, then run `meris-agent pair CODE` on this machine";
     let down =
         json!({"up": false, "reading": null, "problems": {"nvml": "it has fallen off the bus; reboot the node"}});
-    let offline = |index| with(gpu(index), json!({"state": "offline", "seconds_by_state": {"offline": 183_600}}));
+    let offline =
+        |index| with(gpu(index), json!({"state": "offline", "seconds_by_state": {"offered": 0, "offline": 183_600}}));
     let mut status = host(vec![offline(0), with(offline(1), down)]);
     status["ready"] = json!(false);
     status["reasons"] = json!([format!("rig-gpu0 is unpaired: {detail}")]);
@@ -141,8 +137,12 @@ pub fn troubled_rig() -> Report {
     read(&status)
 }
 
-pub fn paused_rig() -> Report {
+pub fn paused_rig() -> Status {
     let mut status = host(vec![with(gpu(0), json!({"state": "paused"}))]);
     status["sessions"][0]["paused"] = json!(true);
     read(&status)
+}
+
+pub fn half_busy_rig() -> Status {
+    read(&host(vec![gpu(0), busy_gpu(1)]))
 }

@@ -3,32 +3,36 @@
 use std::fs;
 use std::path::Path;
 
-use super::report::Report;
+use meris_core::status::Status;
 use meris_core::text::printable;
 
 /// The kernel gives the host's PID namespace this fixed number.
 const HOST_PID_NAMESPACE: &str = "pid:[4026531836]";
 
-/// Only for a report from this machine. A process that we may not see keeps its bare pid.
-pub fn add(report: &mut Report) {
-    add_from(Path::new("/proc"), report);
+/// Only for a status from this machine. A process that we may not see keeps its bare pid.
+pub fn add(status: &mut Status) {
+    add_from(Path::new("/proc"), status);
 }
 
-fn add_from(proc: &Path, report: &mut Report) {
-    if !shares_our_pids(proc, report) {
+fn add_from(proc: &Path, status: &mut Status) {
+    if !shares_our_pids(proc, status) {
         return;
     }
-    for process in report.gpus.iter_mut().flat_map(|gpu| &mut gpu.reading.processes) {
-        process.name = name(proc, &process.pid.to_string());
+    for gpu in &mut status.gpus {
+        for process in gpu.reading.iter().flat_map(|reading| reading.processes.iter().flatten()) {
+            if let Some(name) = name(proc, &process.pid.to_string()) {
+                gpu.process_names.insert(process.pid, name);
+            }
+        }
     }
 }
 
 /// In a container the same number means another process, and a wrong name is worse than none.
-fn shares_our_pids(proc: &Path, report: &Report) -> bool {
+fn shares_our_pids(proc: &Path, status: &Status) -> bool {
     let we_are_on_the_host =
         fs::read_link(proc.join("self/ns/pid")).is_ok_and(|id| id == Path::new(HOST_PID_NAMESPACE));
     // An agent in a container tells a pid that is some other program's here.
-    let agent = report.pid.and_then(|pid| name(proc, &pid.to_string()));
+    let agent = name(proc, &status.pid.to_string());
     we_are_on_the_host && (agent.is_none() || agent == name(proc, "self"))
 }
 
@@ -52,9 +56,9 @@ mod tests {
         }
         std::os::unix::fs::symlink(namespace, proc.path().join("self/ns/pid")).unwrap();
         let gpu = json!({"reading": {"processes": [{"pid": 20}, {"pid": 21}]}});
-        let mut report = Report::from_value(&json!({"pid": agent_pid, "gpus": [gpu]}));
-        add_from(proc.path(), &mut report);
-        report.gpus[0].reading.processes.iter().map(|process| process.name.clone()).collect()
+        let mut status = crate::ui::fixtures::read(&json!({"ready": true, "pid": agent_pid, "gpus": [gpu]}));
+        add_from(proc.path(), &mut status);
+        vec![status.gpus[0].process_names.get(&20).cloned(), status.gpus[0].process_names.get(&21).cloned()]
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use ratatui::style::Style;
 
-use super::report::State;
+use meris_core::status::{GpuReport, GpuState};
 
 pub const PLAIN: Style = Style::new();
 pub const STRONG: Style = Style::new().bold();
@@ -13,14 +13,16 @@ pub const BAD: Style = Style::new().red();
 pub const WITHHELD: Style = Style::new().magenta();
 pub const ACCENT: Style = Style::new().cyan();
 
-pub fn of_state(state: &State) -> Style {
+pub fn of_gpu(gpu: &GpuReport) -> Style {
+    if gpu.is_left_out() { FAINT } else { gpu.state.known().map_or(PLAIN, of_state) }
+}
+
+pub fn of_state(state: GpuState) -> Style {
     match state {
-        State::Offered => GOOD,
-        State::Busy => NOTICE,
-        State::Withheld => WITHHELD,
-        State::Paused | State::Released => ACCENT,
-        State::Offline => BAD,
-        State::NotLent => FAINT,
-        State::Other(_) => PLAIN,
+        GpuState::Offered => GOOD,
+        GpuState::Busy => NOTICE,
+        GpuState::Withheld => WITHHELD,
+        GpuState::Paused | GpuState::Released => ACCENT,
+        GpuState::Offline => BAD,
     }
 }

@@ -2,8 +2,8 @@
 
 use ratatui::text::{Line, Span};
 
-use super::report::{Gpu, Report, State};
 use super::{style, units};
+use meris_core::status::{GpuReport, GpuState, Status};
 
 /// The GPUs of one host or of many. A GPU that is down counts as that alone.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -19,30 +19,30 @@ pub struct Totals {
 }
 
 impl Totals {
-    pub fn of<'a>(reports: impl IntoIterator<Item = &'a Report>) -> Self {
+    pub fn of<'a>(statuses: impl IntoIterator<Item = &'a Status>) -> Self {
         let mut totals = Self::default();
-        for gpu in reports.into_iter().flat_map(|report| &report.gpus) {
+        for gpu in statuses.into_iter().flat_map(|status| &status.gpus) {
             totals.add(gpu);
         }
         totals
     }
 
-    fn add(&mut self, gpu: &Gpu) {
-        if let Some(seconds) = gpu.seconds_offered {
+    fn add(&mut self, gpu: &GpuReport) {
+        if let Some(seconds) = gpu.seconds_in(GpuState::Offered) {
             self.seconds_offered = Some(self.seconds_offered.unwrap_or(0.0) + seconds);
         }
-        if gpu.state == State::NotLent {
+        if gpu.is_left_out() {
             return;
         }
         self.gpus += 1;
-        if gpu.is_down {
+        if gpu.is_down() {
             self.down += 1;
             return;
         }
-        match gpu.state {
-            State::Offered => self.offered += 1,
-            State::Busy => self.busy += 1,
-            State::Withheld => self.withheld += 1,
+        match gpu.state.known() {
+            Some(GpuState::Offered) => self.offered += 1,
+            Some(GpuState::Busy) => self.busy += 1,
+            Some(GpuState::Withheld) => self.withheld += 1,
             _ => {}
         }
     }

@@ -13,8 +13,8 @@ pub fn figure(value: Option<f64>, unit: &str) -> String {
     }
 }
 
-pub fn bytes(bytes: f64) -> String {
-    let mut size = bytes;
+pub fn bytes(bytes: u64) -> String {
+    let mut size = bytes as f64;
     for unit in ["B", "KiB", "MiB"] {
         if size < 1024.0 {
             return format!("{size:.0} {unit}");
@@ -25,8 +25,8 @@ pub fn bytes(bytes: f64) -> String {
 }
 
 /// `20.1/24.0 GiB`
-pub fn memory(used_bytes: Option<f64>, total_bytes: Option<f64>) -> String {
-    let gib = |bytes: Option<f64>| bytes.map_or(UNKNOWN.into(), |bytes| format!("{:.1}", bytes / GIB));
+pub fn memory(used_bytes: Option<u64>, total_bytes: Option<u64>) -> String {
+    let gib = |bytes: Option<u64>| bytes.map_or(UNKNOWN.into(), |bytes| format!("{:.1}", bytes as f64 / GIB));
     if used_bytes.is_none() && total_bytes.is_none() {
         return UNKNOWN.into();
     }
@@ -82,7 +82,7 @@ pub fn count(number: usize, noun: &str) -> String {
 }
 
 /// Rising numbers, with runs shortened: `0-3, 6`.
-pub fn ranges(numbers: &[u64]) -> String {
+pub fn ranges(numbers: &[usize]) -> String {
     let runs = numbers.chunk_by(|a, b| a.checked_add(1) == Some(*b)).map(|run| match run {
         [first, .., last] => format!("{first}-{last}"),
         _ => run[0].to_string(),
@@ -108,13 +108,13 @@ mod tests {
 
     #[test]
     fn sizes_take_the_unit_that_fits() {
-        let said = [0.0, 2048.0, 420.0 * 1_048_576.0, 20.1 * GIB, 2048.0 * GIB].map(bytes);
+        let said = [0, 2048, 420 << 20, (201 << 30) / 10, 2048 << 30].map(bytes);
         assert_eq!(said, ["0 B", "2 KiB", "420 MiB", "20.1 GiB", "2.0 TiB"]);
     }
 
     #[test]
     fn runs_of_indexes_are_shortened() {
-        assert_eq!(ranges(&[0, 1, 2, 3, 6, 8, 9, u64::MAX]), "0-3, 6, 8-9, 18446744073709551615");
+        assert_eq!(ranges(&[0, 1, 2, 3, 6, 8, 9, usize::MAX]), "0-3, 6, 8-9, 18446744073709551615");
         assert_eq!(ranges(&[]), "");
     }
 }

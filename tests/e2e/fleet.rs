@@ -12,7 +12,7 @@ use crate::support::rig::{NO_SERVER, Rig};
 use crate::support::sandbox::Sandbox;
 use crate::support::{assert_says, replace_file};
 
-const OLD_STATUS: &str = include_str!("../fixtures/status-0.1.0.json");
+const READY: &str = r#"{"ready": true}"#;
 
 /// A host that gives every request this answer.
 fn host_on(address: &str, status: &str, body: &str) -> SocketAddr {
@@ -38,22 +38,23 @@ fn words_of_row<'a>(table: &'a str, host: &str) -> Vec<&'a str> {
 }
 
 #[test]
-fn this_version_and_an_old_one_are_asked_directly_whatever_the_proxy_and_the_config() {
+fn this_version_and_a_newer_one_are_asked_directly_whatever_the_proxy_and_the_config() {
     let sandbox = Sandbox::start();
     let agent_rig = Rig::paired(&sandbox);
     let agent = agent_rig.start_until(&["connected"]);
-    let new = agent.address.to_string();
-    let old = host(OLD_STATUS);
+    let ours = agent.address.to_string();
+    let newer =
+        host(r#"{"ready": true, "version": "9.0.0", "gpus": [{"lent": true, "up": true, "state": "working"}]}"#);
     let mut rig = Rig::new(NO_SERVER);
     rig.set("no_such_key", 1);
     for variable in ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"] {
         rig.variables.insert(variable, NO_SERVER.into());
     }
 
-    let table = rig.run(&["fleet", &new, &old]).exits(0).says(&["2 of 2 hosts ready"]).stdout();
+    let table = rig.run(&["fleet", &ours, &newer]).exits(0).says(&["2 of 2 hosts ready"]).stdout();
 
-    assert_eq!(words_of_row(&table, &new)[1..3], ["yes", "1/1"]);
-    assert_eq!(words_of_row(&table, &old)[1..], ["yes", "1/2", "1", "0", "0", "?", "0.1.0"]);
+    assert_eq!(words_of_row(&table, &ours)[1..3], ["yes", "1/1"]);
+    assert_eq!(words_of_row(&table, &newer)[1..], ["yes", "0/1", "0", "0", "0", "?", "9.0.0"]);
 }
 
 #[test]
@@ -87,7 +88,7 @@ fn each_way_of_failing_is_a_row_that_says_why() {
 fn five_hundred_hosts_by_name_with_a_tenth_silent_take_under_ten_seconds() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let silent_port = silent.local_addr().unwrap().port();
-    let live_ports = [(); 9].map(|()| host_on("127.0.0.1:0", "200 OK", OLD_STATUS).port());
+    let live_ports = [(); 9].map(|()| host_on("127.0.0.1:0", "200 OK", READY).port());
     let port = |number: usize| live_ports.get(number % 10).unwrap_or(&silent_port);
     let targets: Vec<String> = (0..500).map(|number| format!("localhost:{}", port(number))).collect();
     let rig = Rig::new(NO_SERVER);
@@ -109,7 +110,7 @@ fn five_hundred_hosts_by_name_with_a_tenth_silent_take_under_ten_seconds() {
 #[test]
 #[ignore = "needs IPv6 on the loopback interface"]
 fn an_ipv6_host_is_reached() {
-    let target = host_on("[::1]:0", "200 OK", OLD_STATUS).to_string();
+    let target = host_on("[::1]:0", "200 OK", READY).to_string();
     Rig::new(NO_SERVER).run(&["fleet", &target]).exits(0).says(&[&target]);
 }
 

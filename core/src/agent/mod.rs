@@ -16,7 +16,6 @@ pub mod sessions;
 #[cfg(test)]
 mod simulation;
 mod storage;
-pub mod tally;
 pub mod view;
 
 use std::time::Duration;
@@ -33,11 +32,11 @@ use self::reload::Reloads;
 use self::sessions::plan::{Slot, plan};
 use self::sessions::{Sessions, token_news};
 use self::storage::Storage;
-use self::view::View;
 use crate::config::{Config, LogLevel, OnFatal};
 use crate::protocol::close::Fatal;
 use crate::protocol::messages::Host;
 use crate::state::{Change, Pauses, State, XidFault};
+use crate::status::Status;
 
 const SHUTDOWN_DEADLINE: Duration = Duration::from_millis(1500);
 /// A sheet may hold a code for a removed device, so an exit waits for the sheets, though not on a dead mount for ever.
@@ -129,8 +128,8 @@ impl Agent {
         self.out.take_commands()
     }
 
-    pub fn view(&self, now: Now) -> View {
-        View::of(&view::Parts {
+    pub fn view(&self, now: Now) -> Status {
+        view::status(&view::Parts {
             now,
             config: &self.config,
             pid: self.facts.pid,

@@ -2,8 +2,8 @@
 
 use super::command::{Command, LogLine};
 use super::outbox::{Outbox, Topic};
-use super::tally::Tally;
 use crate::config::{Config, LogLevel};
+use crate::status::Tally;
 
 #[derive(Default)]
 pub struct Reloads {

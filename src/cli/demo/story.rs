@@ -60,7 +60,7 @@ impl Story {
     async fn first_gpu(&self) -> String {
         loop {
             if let Ok(answer) = Client::new(self.agent.clone()).status().await {
-                let report = &answer.report;
+                let report = &answer.status;
                 let is_first = |gpu: &&_| report.session_of(gpu).is_some_and(|session| session.name == FIRST_SESSION);
                 if let Some(gpu) = report.gpus.iter().find(is_first) {
                     return gpu.id.clone();

@@ -1,9 +1,7 @@
 //! The metrics of each GPU, apart from its readings.
 
 use super::series::{Family, family};
-use meris_core::agent::lending::Reason;
-use meris_core::agent::sessions::GpuState;
-use meris_core::agent::view::GpuReport;
+use meris_core::status::{GpuReport, GpuState, Reason};
 
 /// For the GPUs that could be lent, now or earlier.
 pub const MONITORED: &[Family<GpuReport>] = &[
@@ -30,7 +28,7 @@ pub const MONITORED: &[Family<GpuReport>] = &[
     }),
     family("meris_gpu_state", "1 for the state that the GPU is in.", |gpu, out| {
         for state in GpuState::ALL {
-            out.add_with(&[("state", state.name())], state == gpu.state);
+            out.add_with(&[("state", state.name())], gpu.state == *state);
         }
     }),
     family("meris_gpu_time_seconds_total", "Time that the GPU has spent in each state.", |gpu, out| {

@@ -11,12 +11,12 @@ use prometheus::process_collector::ProcessCollector;
 use prometheus::proto::MetricFamily;
 
 use self::series::{Family, SubjectLabel, family};
-use meris_core::agent::view::{BackendReport, GpuReport, View};
+use meris_core::status::{BackendReport, GpuReport, Status};
 
 /// With more subjects than this, rendering gives way between metrics, so that a scrape delays no status.
 const MANY_SUBJECTS: usize = 100;
 
-const AGENT: &[Family<View>] = &[
+const AGENT: &[Family<Status>] = &[
     family("meris_build_info", "The agent's version.", |view, out| out.add_with(&[("version", &view.version)], true)),
     family("meris_ready", "Whether /readyz answers 200.", |view, out| out.add(view.ready)),
     family("meris_pairing_attempts_total", "Codes tried.", |view, out| {
@@ -47,7 +47,7 @@ const BACKEND: &[Family<BackendReport>] = &[
     }),
 ];
 
-pub async fn render(view: &View, dropped_log_lines: u64) -> String {
+pub async fn render(view: &Status, dropped_log_lines: u64) -> String {
     let sessions = Vec::from_iter(&view.sessions);
     let seen = Vec::from_iter(&view.gpus);
     let monitored = Vec::from_iter(view.gpus.iter().filter(|gpu| gpu.monitored));

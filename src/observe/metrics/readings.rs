@@ -3,7 +3,7 @@
 use telemetry_backends::{Reading, Throttle};
 
 use super::series::{Family, family, ratio};
-use meris_core::agent::view::GpuReport;
+use meris_core::status::GpuReport;
 
 const HERTZ_PER_MHZ: f64 = 1e6;
 
@@ -103,6 +103,6 @@ pub const READINGS: &[Family<GpuReport>] = &[
         out.add(read(gpu, |reading| reading.needs_reset.as_ref().map(|why| !why.is_empty())));
     }),
     family("meris_gpu_processes", "Processes that use the GPU.", |gpu, out| {
-        out.add(read(gpu, |reading| reading.processes.as_ref().map(|processes| processes.len() as u64)));
+        out.add(gpu.process_count);
     }),
 ];

@@ -2,7 +2,7 @@
 
 use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 
-use meris_core::agent::tally::Tally;
+use meris_core::status::Tally;
 
 /// A metric, and how to get its series for one subject. A name that ends in `_total` is a counter.
 pub struct Family<T> {

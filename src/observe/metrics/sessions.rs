@@ -1,9 +1,9 @@
 //! The metrics of each session.
 
 use super::series::{Family, family, ratio};
-use meris_core::agent::sessions::{SessionReport, SessionState};
 use meris_core::protocol::close::Reason;
 use meris_core::protocol::messages::ServerMessage;
+use meris_core::status::{SessionReport, SessionState};
 
 const MIB: f64 = (1 << 20) as f64;
 
@@ -12,8 +12,8 @@ pub const SESSION: &[Family<SessionReport>] = &[
         out.add(session.state == SessionState::Connected);
     }),
     family("meris_session_state", "1 for the state that the session is in.", |session, out| {
-        for state in SessionState::ALL {
-            out.add_with(&[("state", state.name())], *state == session.state);
+        for state in SessionState::all() {
+            out.add_with(&[("state", state.name())], state == session.state);
         }
     }),
     family("meris_session_paused", "Whether the owner has paused lending.", |session, out| out.add(session.paused)),

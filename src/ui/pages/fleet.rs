@@ -7,9 +7,9 @@ use super::page::{Layout, Page};
 use super::table::Column::{self, Left, Right};
 use super::table::Table;
 use crate::ui::client::Failure;
-use crate::ui::report::Report;
 use crate::ui::totals::Totals;
 use crate::ui::{explain, lines, style, units};
+use meris_core::status::Status;
 
 const COLUMNS: [Column; 8] = [
     Left("HOST"),
@@ -26,16 +26,16 @@ const HOW_TO_OPEN: &str = "An agent answers other machines only if its metrics.l
 
 pub struct Host<'a> {
     pub name: &'a str,
-    pub answer: Result<&'a Report, &'a Failure>,
+    pub answer: Result<&'a Status, &'a Failure>,
 }
 
 pub fn render(hosts: &[Host], layout: Layout) -> String {
     let mut table = Table::new(COLUMNS, "PROBLEM");
     for host in hosts {
         match host.answer {
-            Ok(report) => {
-                let problem = explain::first_problem(report).map(Line::from);
-                table.row(cells(host.name, report), Vec::from_iter(problem));
+            Ok(status) => {
+                let problem = explain::first_problem(status).map(Line::from);
+                table.row(cells(host.name, status), Vec::from_iter(problem));
             }
             Err(failure) => table.row(cells_without_answer(host.name), vec![failure.to_string().into()]),
         }
@@ -46,17 +46,17 @@ pub fn render(hosts: &[Host], layout: Layout) -> String {
     page.finish()
 }
 
-fn cells(name: &str, report: &Report) -> [Span<'static>; 8] {
-    let totals = Totals::of([report]);
+fn cells(name: &str, status: &Status) -> [Span<'static>; 8] {
+    let totals = Totals::of([status]);
     [
         name.to_owned().into(),
-        readiness(report),
+        readiness(status),
         format!("{}/{}", totals.offered, totals.gpus).into(),
         count(totals.busy, style::NOTICE),
         count(totals.withheld, style::WITHHELD),
         count(totals.down, style::BAD),
         units::hours(totals.seconds_offered).into(),
-        report.version.clone().into(),
+        status.version.clone().into(),
     ]
 }
 
@@ -67,11 +67,11 @@ fn cells_without_answer(name: &str) -> [Span<'static>; 8] {
     cells
 }
 
-fn readiness(report: &Report) -> Span<'static> {
-    if !report.ready {
+fn readiness(status: &Status) -> Span<'static> {
+    if !status.ready {
         return Span::styled("no", style::BAD);
     }
-    if report.is_paused_by_server() {
+    if status.is_paused_by_server() {
         return Span::styled("paused", style::NOTICE);
     }
     Span::styled("yes", style::GOOD)
@@ -82,17 +82,17 @@ fn count(count: usize, style: Style) -> Span<'static> {
 }
 
 fn add_totals(page: &mut Page, hosts: &[Host]) {
-    let reports: Vec<&Report> = hosts.iter().filter_map(|host| host.answer.ok()).collect();
-    let ready = reports.iter().filter(|report| report.ready).count();
-    let silent = hosts.len() - reports.len();
+    let statuses: Vec<&Status> = hosts.iter().filter_map(|host| host.answer.ok()).collect();
+    let ready = statuses.iter().filter(|status| status.ready).count();
+    let silent = hosts.len() - statuses.len();
     let mut summary = format!("{ready} of {} ready", units::count(hosts.len(), "host"));
     if silent > 0 {
         summary += &format!(", {silent} with no answer");
     }
     page.gap();
     page.paragraph(Span::styled(summary, style::STRONG));
-    if !reports.is_empty() {
-        let totals = Totals::of(reports);
+    if !statuses.is_empty() {
+        let totals = Totals::of(statuses);
         let hours = match totals.seconds_offered {
             Some(seconds) => format!("; {} GPU-hours offered", units::hours(Some(seconds))),
             None => String::new(),

@@ -5,33 +5,34 @@ use ratatui::text::Span;
 use super::page::{Layout, Page};
 use super::table::Column::{Left, Right};
 use super::table::Table;
-use crate::ui::report::{Backend, Gpu, Reading, Report, State};
 use crate::ui::{explain, lines, style, units};
+use meris_core::status::{BackendReport, GpuReport, GpuState, Status};
+use telemetry_backends::Reading;
 
 const LABEL_WIDTH: usize = 10;
 const JOULES_PER_KWH: f64 = 3.6e6;
 const UNKNOWN_FIELDS_SHOWN: usize = 8;
 
-pub fn render(report: &Report, layout: Layout) -> String {
+pub fn render(status: &Status, layout: Layout) -> String {
     let mut page = Page::new(layout);
-    if report.gpus.is_empty() {
+    if status.gpus.is_empty() {
         page.paragraph("No GPU was found.");
     }
-    add_overview(&mut page, &report.gpus);
-    for gpu in &report.gpus {
+    add_overview(&mut page, &status.gpus);
+    for gpu in &status.gpus {
         add_gpu(&mut page, gpu);
     }
     page.gap();
-    add_backends(&mut page, &report.backends);
+    add_backends(&mut page, &status.backends);
     page.finish()
 }
 
-fn add_overview(page: &mut Page, gpus: &[Gpu]) {
+fn add_overview(page: &mut Page, gpus: &[GpuReport]) {
     let columns =
         [Right("#"), Left("NAME"), Right("LOAD"), Right("MEMORY"), Right("TEMP"), Right("POWER"), Left("STATE")];
     let mut table = Table::new(columns, "");
     for gpu in gpus {
-        let reading = &gpu.reading;
+        let reading = &gpu.reading.clone().unwrap_or_default();
         let cells = [
             gpu.index.to_string().into(),
             gpu.name.clone().into(),
@@ -47,35 +48,36 @@ fn add_overview(page: &mut Page, gpus: &[Gpu]) {
 }
 
 /// `gpus` asks no agent, so it can't know whether a GPU is offered.
-fn state(gpu: &Gpu) -> Span<'static> {
-    if gpu.state == State::Released {
+fn state(gpu: &GpuReport) -> Span<'static> {
+    if gpu.state == GpuState::Released {
         return Span::styled("released", style::ACCENT);
     }
-    if gpu.is_down {
+    if gpu.is_down() {
         return Span::styled("down", style::BAD);
     }
-    if gpu.state == State::Withheld {
+    if gpu.state == GpuState::Withheld {
         return Span::styled("withheld", style::WITHHELD);
     }
-    if !gpu.is_lent {
+    if !gpu.lent {
         return Span::styled("not lent", style::FAINT);
     }
-    if gpu.busy.is_some() {
+    if gpu.busy == Some(true) {
         return Span::styled("busy", style::NOTICE);
     }
-    Span::styled(if gpu.reading.asleep { "asleep" } else { "idle" }, style::GOOD)
+    let is_asleep = gpu.reading.as_ref().is_some_and(|reading| reading.asleep);
+    Span::styled(if is_asleep { "asleep" } else { "idle" }, style::GOOD)
 }
 
-fn add_gpu(page: &mut Page, gpu: &Gpu) {
-    let reading = &gpu.reading;
+fn add_gpu(page: &mut Page, gpu: &GpuReport) {
+    let reading = &gpu.reading.clone().unwrap_or_default();
     let facts = [
         ("not lent", gpu.not_lent_reason.clone().unwrap_or_default()),
-        ("busy", gpu.busy.as_ref().map(|cause| cause.reason.clone()).unwrap_or_default()),
+        ("busy", gpu.busy_reason.clone().unwrap_or_default()),
         ("held by", explain::holders(gpu).unwrap_or_default()),
         ("id", gpu.id.clone()),
         ("device", device(gpu)),
         ("load", load(reading)),
-        ("memory", memory(gpu)),
+        ("memory", memory(reading, gpu.memory_total_bytes)),
         ("clocks", clocks(reading)),
         ("cooling", cooling(reading)),
         ("energy", list([reading.energy_joules.map(|joules| format!("{:.2} kWh", joules / JOULES_PER_KWH))])),
@@ -95,7 +97,7 @@ fn add_gpu(page: &mut Page, gpu: &Gpu) {
     }
 }
 
-fn device(gpu: &Gpu) -> String {
+fn device(gpu: &GpuReport) -> String {
     list([
         gpu.pci.as_ref().map(|pci| format!("PCI {pci}")),
         gpu.driver.as_ref().map(|driver| format!("driver {driver}")),
@@ -112,16 +114,17 @@ fn load(reading: &Reading) -> String {
     ])
 }
 
-fn memory(gpu: &Gpu) -> String {
+fn memory(reading: &Reading, total_bytes: Option<u64>) -> String {
     list([
-        size(gpu.reading.memory_used_bytes, "in use"),
-        size(gpu.reading.memory_reserved_bytes, "reserved"),
-        size(gpu.memory_total_bytes, "in all"),
+        size(reading.memory_used_bytes, "in use"),
+        size(reading.memory_reserved_bytes, "reserved"),
+        size(total_bytes, "in all"),
     ])
 }
 
 fn clocks(reading: &Reading) -> String {
-    let throttled = match reading.throttled.as_slice() {
+    let reasons: Vec<&str> = reading.throttled.iter().flatten().map(|reason| reason.name()).collect();
+    let throttled = match reasons.as_slice() {
         [] => None,
         reasons => Some(format!("throttled by {}", reasons.join(" and "))),
     };
@@ -138,11 +141,11 @@ fn cooling(reading: &Reading) -> String {
 
 fn pcie(reading: &Reading) -> String {
     let width = reading.pcie_width.map(|width| match reading.pcie_max_width {
-        Some(most) if most > width => format!("x{width:.0} of x{most:.0}"),
-        _ => format!("x{width:.0}"),
+        Some(most) if most > width => format!("x{width} of x{most}"),
+        _ => format!("x{width}"),
     });
     list([
-        named("gen", reading.pcie_generation, ""),
+        reading.pcie_generation.map(|generation| format!("gen {generation}")),
         width,
         size(reading.pcie_rx_bytes, "received"),
         size(reading.pcie_tx_bytes, "sent"),
@@ -150,10 +153,10 @@ fn pcie(reading: &Reading) -> String {
     ])
 }
 
-fn errors(corrected: Option<f64>, uncorrected: Option<f64>, noun: &str) -> String {
+fn errors(corrected: Option<u64>, uncorrected: Option<u64>, noun: &str) -> String {
     list([
-        corrected.map(|count| format!("{count:.0} corrected {noun}")),
-        uncorrected.map(|count| format!("{count:.0} uncorrected {noun}")),
+        corrected.map(|count| format!("{count} corrected {noun}")),
+        uncorrected.map(|count| format!("{count} uncorrected {noun}")),
     ])
 }
 
@@ -161,7 +164,7 @@ fn named(name: &str, value: Option<f64>, unit: &str) -> Option<String> {
     value.map(|value| format!("{name} {value:.0}{unit}"))
 }
 
-fn size(bytes: Option<f64>, what: &str) -> Option<String> {
+fn size(bytes: Option<u64>, what: &str) -> Option<String> {
     bytes.map(|bytes| format!("{} {what}", units::bytes(bytes)))
 }
 
@@ -171,26 +174,26 @@ fn list<const PARTS: usize>(parts: [Option<String>; PARTS]) -> String {
 }
 
 /// What is wrong with the GPU, or can't be read of it.
-pub(super) fn reading_problems(gpu: &Gpu) -> Vec<String> {
+pub(super) fn reading_problems(gpu: &GpuReport) -> Vec<String> {
     let mut notes = Vec::new();
-    if let Some(why) = &gpu.reading.needs_reset {
+    if let Some(why) = explain::why_it_needs_a_reset(gpu) {
         notes.push(format!("needs a reset: {why}"));
     }
     for (backend, problem) in &gpu.problems {
         // sysfs sees every GPU and can read only some. That is no problem where another backend reads this one.
         let is_expected =
-            backend == "sysfs" && !gpu.is_down && gpu.backend.as_ref().is_some_and(|used| used != backend);
+            backend == "sysfs" && !gpu.is_down() && gpu.backend.as_ref().is_some_and(|used| used != backend);
         if !is_expected && Some(problem) != gpu.not_lent_reason.as_ref() {
             notes.push(format!("not read through {backend}: {problem}"));
         }
     }
-    for (field, reason) in gpu.reading.unknown.iter().take(UNKNOWN_FIELDS_SHOWN) {
+    for (field, reason) in gpu.reading.iter().flat_map(|reading| &reading.unknown).take(UNKNOWN_FIELDS_SHOWN) {
         notes.push(format!("{field} is unknown: {reason}"));
     }
     notes
 }
 
-pub(super) fn add_backends(page: &mut Page, backends: &[Backend]) {
+pub(super) fn add_backends(page: &mut Page, backends: &[BackendReport]) {
     for backend in backends {
         page.paragraph(format!("{}: {}", backend.name, backend.detail));
         for (key, problem) in &backend.unidentified {

@@ -4,8 +4,8 @@ pub mod fleet;
 pub mod gpus;
 mod page;
 pub mod status;
-mod table;
+pub mod table;
 #[cfg(test)]
 mod tests;
 
-pub use self::page::Layout;
+pub use self::page::{Layout, Page};

@@ -9,17 +9,17 @@ use super::page::{Layout, Page};
 use super::table::Column::{Left, Right};
 use super::table::Table;
 use crate::ui::explain::{self, Explanation};
-use crate::ui::report::{Report, Session, State};
 use crate::ui::totals::Totals;
 use crate::ui::{lines, style, units};
+use meris_core::status::{GpuState, SessionReport, SessionState, Status};
 
-pub fn render(report: &Report, layout: Layout) -> String {
+pub fn render(status: &Status, layout: Layout) -> String {
     let mut page = Page::new(layout);
-    add_summary(&mut page, report);
-    add_states(&mut page, report);
-    add_sessions(&mut page, report);
-    add_readings(&mut page, report);
-    add_details(&mut page, report);
+    add_summary(&mut page, status);
+    add_states(&mut page, status);
+    add_sessions(&mut page, status);
+    add_readings(&mut page, status);
+    add_details(&mut page, status);
     page.finish()
 }
 
@@ -30,72 +30,73 @@ pub fn render_failure(reason: &str, layout: Layout) -> String {
     page.finish()
 }
 
-fn add_summary(page: &mut Page, report: &Report) {
-    let totals = Totals::of([report]);
-    page.paragraph(lines::join([explain::verdict(report).into(), ": ".into(), totals.line()]));
-    for reason in &report.reasons {
+fn add_summary(page: &mut Page, status: &Status) {
+    let totals = Totals::of([status]);
+    page.paragraph(lines::join([explain::verdict(status).into(), ": ".into(), totals.line()]));
+    for reason in &status.reasons {
         page.labelled("  - ".into(), reason.clone());
     }
-    if let Some((seconds, uptime)) = totals.seconds_offered.zip(report.uptime) {
+    if let Some(seconds) = totals.seconds_offered {
+        let uptime = Duration::from_secs(status.uptime_seconds);
         let hours = units::hours(Some(seconds));
         page.paragraph(format!("{hours} GPU-hours offered since the start, {} ago", units::duration(uptime)));
     }
-    for warning in &report.warnings {
+    for warning in &status.warnings {
         page.paragraph(vec![Span::styled("warning", style::NOTICE.bold()), format!(": {warning}").into()]);
     }
 }
 
-fn add_states(page: &mut Page, report: &Report) {
+fn add_states(page: &mut Page, status: &Status) {
     let mut table = Table::new([Right("#"), Left("GPU"), Right("HOURS")], "STATE");
-    for gpu in &report.gpus {
-        let mut notes = vec![Explanation::of(report, gpu, Duration::ZERO).line()];
-        if gpu.busy.is_some()
+    for gpu in &status.gpus {
+        let mut notes = vec![Explanation::of(status, gpu, Duration::ZERO).line()];
+        if gpu.busy == Some(true)
             && let Some(holders) = explain::holders(gpu)
         {
             notes.push(format!("held by {holders}").into());
         }
-        let hours = if gpu.state == State::NotLent { String::new() } else { units::hours(gpu.seconds_offered) };
+        let hours = if gpu.is_left_out() { String::new() } else { units::hours(gpu.seconds_in(GpuState::Offered)) };
         table.row([gpu.index.to_string(), gpu.name.clone(), hours].map(Span::raw), notes);
     }
     table.add_to(page);
 }
 
-fn add_sessions(page: &mut Page, report: &Report) {
+fn add_sessions(page: &mut Page, status: &Status) {
     let columns = [Left("SESSION"), Left("STATE"), Left("GPUS"), Right("STATUSES"), Right("RECONNECTS")];
     let mut table = Table::new(columns, "DETAIL");
-    for (position, session) in report.sessions.iter().enumerate() {
-        let gpus = report.gpus.iter().filter(|gpu| gpu.session == Some(position));
-        let indexes: Vec<u64> = gpus.map(|gpu| gpu.index).collect();
+    for session in &status.sessions {
+        let gpus = status.gpus.iter().filter(|gpu| gpu.session.as_ref() == Some(&session.name));
+        let indexes: Vec<usize> = gpus.map(|gpu| gpu.index).collect();
         let cells = [
             session.name.clone().into(),
             session_state(session),
             if indexes.is_empty() { "none".into() } else { units::ranges(&indexes).into() },
             session.statuses_sent.to_string().into(),
-            session.reconnects.to_string().into(),
+            session.reconnects.total().to_string().into(),
         ];
-        table.row(cells, session_notes(report, session));
+        table.row(cells, session_notes(status, session));
     }
     table.add_to(page);
 }
 
-fn session_state(session: &Session) -> Span<'static> {
-    let style = match session.state.as_str() {
-        "connected" => style::GOOD,
-        "withheld" => style::WITHHELD,
-        "released" => style::ACCENT,
-        "connecting" | "backoff" | "no_gpu" => style::NOTICE,
+fn session_state(session: &SessionReport) -> Span<'static> {
+    let style = match session.state {
+        SessionState::Connected => style::GOOD,
+        SessionState::Withheld => style::WITHHELD,
+        SessionState::Released => style::ACCENT,
+        SessionState::Connecting | SessionState::Backoff | SessionState::NoGpu => style::NOTICE,
         _ => style::BAD,
     };
-    Span::styled(session.state.clone(), style)
+    Span::styled(session.state.name(), style)
 }
 
-fn session_notes(report: &Report, session: &Session) -> Vec<Line<'static>> {
+fn session_notes(status: &Status, session: &SessionReport) -> Vec<Line<'static>> {
     let mut notes = Vec::new();
-    let is_said_above = report.reasons.iter().any(|reason| reason.contains(&session.detail));
+    let is_said_above = status.reasons.iter().any(|reason| reason.contains(&session.detail));
     if !session.detail.is_empty() && !is_said_above {
         notes.push(session.detail.clone().into());
     }
-    if session.is_paused {
+    if session.is_paused_by_server() {
         notes.push("paused by the server".into());
     }
     if let Some(percent) = session.allocation_percent.filter(|percent| *percent < 100.0) {
@@ -104,35 +105,35 @@ fn session_notes(report: &Report, session: &Session) -> Vec<Line<'static>> {
     notes
 }
 
-fn add_readings(page: &mut Page, report: &Report) {
+fn add_readings(page: &mut Page, status: &Status) {
     let columns = [Right("#"), Left("ID"), Right("LOAD"), Right("MEMORY"), Right("TEMP"), Right("POWER")];
     let mut table = Table::new(columns, "");
-    for gpu in report.gpus.iter().filter(|gpu| gpu.state != State::NotLent) {
+    for gpu in status.gpus.iter().filter(|gpu| !gpu.is_left_out()) {
+        let reading = gpu.reading.clone().unwrap_or_default();
         let cells = [
             gpu.index.to_string(),
             gpu.id.clone(),
-            units::figure(gpu.reading.compute_percent, "%"),
-            units::memory(gpu.reading.memory_used_bytes, gpu.memory_total_bytes),
-            units::figure(gpu.reading.temperature_celsius, " °C"),
-            units::figure(gpu.reading.power_watts, " W"),
+            units::figure(reading.compute_percent, "%"),
+            units::memory(reading.memory_used_bytes, gpu.memory_total_bytes),
+            units::figure(reading.temperature_celsius, " °C"),
+            units::figure(reading.power_watts, " W"),
         ];
         table.row(cells.map(Span::raw), Vec::new());
     }
     table.add_to(page);
 }
 
-fn add_details(page: &mut Page, report: &Report) {
+fn add_details(page: &mut Page, status: &Status) {
     page.gap();
-    for gpu in &report.gpus {
+    for gpu in &status.gpus {
         for note in gpus::reading_problems(gpu) {
             page.paragraph(format!("GPU {}: {note}", gpu.index));
         }
     }
-    gpus::add_backends(page, &report.backends);
-    for token in &report.unused_tokens {
+    gpus::add_backends(page, &status.backends);
+    for token in &status.unused_tokens {
         page.paragraph(format!("kept and not in use: the token of {} ({}, {})", token.name, token.mode, token.server));
     }
-    let pid = report.pid.map_or("?".into(), |pid| pid.to_string());
-    let agent = format!("meris-agent {}, pid {pid}, {}, {}", report.version, report.mode, report.server);
+    let agent = format!("meris-agent {}, pid {}, {}, {}", status.version, status.pid, status.mode, status.server);
     page.paragraph(Span::styled(agent, style::FAINT));
 }

@@ -16,24 +16,24 @@ pub enum Column {
     Right(&'static str),
 }
 
-pub struct Table<const COLUMNS: usize> {
-    columns: [Column; COLUMNS],
+pub struct Table {
+    columns: Vec<Column>,
     notes_title: &'static str,
-    rows: Vec<Row<COLUMNS>>,
+    rows: Vec<Row>,
 }
 
-struct Row<const COLUMNS: usize> {
-    cells: [Span<'static>; COLUMNS],
+struct Row {
+    cells: Vec<Span<'static>>,
     notes: Vec<Line<'static>>,
 }
 
-impl<const COLUMNS: usize> Table<COLUMNS> {
-    pub fn new(columns: [Column; COLUMNS], notes_title: &'static str) -> Self {
-        Self { columns, notes_title, rows: Vec::new() }
+impl Table {
+    pub fn new(columns: impl Into<Vec<Column>>, notes_title: &'static str) -> Self {
+        Self { columns: columns.into(), notes_title, rows: Vec::new() }
     }
 
-    pub fn row(&mut self, cells: [Span<'static>; COLUMNS], notes: Vec<Line<'static>>) {
-        self.rows.push(Row { cells, notes });
+    pub fn row(&mut self, cells: impl Into<Vec<Span<'static>>>, notes: Vec<Line<'static>>) {
+        self.rows.push(Row { cells: cells.into(), notes });
     }
 
     /// Adds nothing if there is no row.
@@ -43,12 +43,12 @@ impl<const COLUMNS: usize> Table<COLUMNS> {
         }
         let page_width = page.layout.width.unwrap_or(usize::MAX);
         let widths = self.widths(page_width);
-        let notes_start = widths.iter().sum::<usize>() + GAP * COLUMNS;
+        let notes_start = widths.iter().sum::<usize>() + GAP * widths.len();
         let widest_note = self.rows.iter().flat_map(|row| &row.notes).map(Line::width).max();
         let room = page_width.saturating_sub(notes_start);
         let notes_fit_beside = widest_note.is_some_and(|widest| room >= widest.min(NARROWEST_NOTES));
 
-        let mut header = self.align(self.titles(), widths);
+        let mut header = self.align(self.titles(), &widths);
         if notes_fit_beside {
             header.push_span(lines::spaces(GAP));
             header.push_span(Span::styled(self.notes_title, style::FAINT));
@@ -56,13 +56,15 @@ impl<const COLUMNS: usize> Table<COLUMNS> {
         page.gap();
         page.line(header);
         for row in &self.rows {
-            let cells = self.align(row.cells.clone(), widths);
+            let mut cell_lines = self.wrap_cells(&row.cells, &widths).into_iter();
+            let cells = cell_lines.next().unwrap_or_default();
             let mut notes = row.notes.iter().cloned();
             if notes_fit_beside {
                 page.labelled(lines::align_left(cells, notes_start), notes.next().unwrap_or_default());
             } else {
                 page.line(cells);
             }
+            cell_lines.for_each(|line| page.line(line));
             let indent = if notes_fit_beside { notes_start } else { NOTES_INDENT };
             for note in notes {
                 page.labelled(lines::spaces(indent).into(), note);
@@ -70,19 +72,20 @@ impl<const COLUMNS: usize> Table<COLUMNS> {
         }
     }
 
-    fn titles(&self) -> [Span<'static>; COLUMNS] {
-        self.columns.map(|(Column::Left(title) | Column::Right(title))| Span::styled(title, style::FAINT))
+    fn titles(&self) -> Vec<Line<'static>> {
+        let titles = self.columns.iter().map(|(Column::Left(title) | Column::Right(title))| *title);
+        titles.map(|title| Span::styled(title, style::FAINT).into()).collect()
     }
 
     /// Where the cells don't fit, the widest column gives way.
-    fn widths(&self, page_width: usize) -> [usize; COLUMNS] {
-        let mut widths = self.titles().map(|title| title.width());
+    fn widths(&self, page_width: usize) -> Vec<usize> {
+        let mut widths: Vec<usize> = self.titles().iter().map(Line::width).collect();
         for row in &self.rows {
             for (width, cell) in widths.iter_mut().zip(&row.cells) {
                 *width = cell.width().max(*width);
             }
         }
-        let room = page_width.saturating_sub(GAP * (COLUMNS - 1));
+        let room = page_width.saturating_sub(GAP * widths.len().saturating_sub(1));
         let excess = widths.iter().sum::<usize>().saturating_sub(room);
         for _ in 0..excess {
             if let Some(widest) = widths.iter_mut().max() {
@@ -92,7 +95,16 @@ impl<const COLUMNS: usize> Table<COLUMNS> {
         widths
     }
 
-    fn align(&self, cells: [Span<'static>; COLUMNS], widths: [usize; COLUMNS]) -> Line<'static> {
+    /// A cell that is too wide for its column goes on in the lines below.
+    fn wrap_cells(&self, cells: &[Span<'static>], widths: &[usize]) -> Vec<Line<'static>> {
+        let wrapped: Vec<_> =
+            cells.iter().zip(widths).map(|(cell, width)| lines::wrap(cell.clone().into(), *width)).collect();
+        let height = wrapped.iter().map(Vec::len).max().unwrap_or(0);
+        let line = |number: usize| wrapped.iter().map(|cell| cell.get(number).cloned().unwrap_or_default()).collect();
+        (0..height).map(|number| self.align(line(number), widths)).collect()
+    }
+
+    fn align(&self, cells: Vec<Line<'static>>, widths: &[usize]) -> Line<'static> {
         let mut line = Line::default();
         for (position, cell) in cells.into_iter().enumerate() {
             if position > 0 {

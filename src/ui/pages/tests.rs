@@ -1,6 +1,6 @@
 use super::*;
 use crate::ui::client::Failure;
-use crate::ui::fixtures::{assert_snapshot, old_agent, paused_rig, read, rig, troubled_rig};
+use crate::ui::fixtures::{assert_snapshot, half_busy_rig, paused_rig, rig, troubled_rig};
 
 const PIPE: Layout = Layout { width: None, color: false };
 
@@ -9,9 +9,9 @@ fn terminal(width: usize) -> Layout {
 }
 
 fn mixed_fleet(layout: Layout) -> String {
-    let reports = [rig(), read(&old_agent()), paused_rig(), troubled_rig()];
+    let statuses = [rig(), half_busy_rig(), paused_rig(), troubled_rig()];
     let silent = Failure::Timeout("[fd00::7]:9477".into());
-    let answers = reports.iter().map(Ok).chain([Err(&silent)]);
+    let answers = statuses.iter().map(Ok).chain([Err(&silent)]);
     let names = ["rig-01", "rig-02.lab.example:9500", "rig-03", "rig-04", "[fd00::7]"];
     let hosts: Vec<_> = names.into_iter().zip(answers).map(|(name, answer)| fleet::Host { name, answer }).collect();
     fleet::render(&hosts, layout)
@@ -40,10 +40,10 @@ fn every_page_fits_any_terminal() {
 
 #[test]
 fn a_pipe_gets_each_sentence_whole() {
-    let mut report = troubled_rig();
-    report.reasons.push("word ".repeat(300) + "end");
-    let text = status::render(&report, PIPE);
-    assert!(report.reasons.iter().all(|reason| text.contains(reason)), "{text}");
+    let mut status = troubled_rig();
+    status.reasons.push("word ".repeat(300) + "end");
+    let text = status::render(&status, PIPE);
+    assert!(status.reasons.iter().all(|reason| text.contains(reason)), "{text}");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use super::gpu_rows::{self, BLOCK_LINES, GpuRows};
 use super::host_rows::{self, Columns};
 use super::model::{Detail, Host, Model};
 use super::view::Size;
-use crate::ui::report::Gpu;
+use meris_core::status::GpuReport;
 
 const TALLEST_CHART: usize = 6;
 /// Where charts must be scrolled through anyway.
@@ -30,8 +30,8 @@ enum Row<'a> {
     Heading(&'a Host),
     HeadingWithProblem(&'a Host),
     HostLine(&'a Host),
-    GpuLine(&'a Host, &'a Gpu),
-    GpuBlock(&'a Host, &'a Gpu),
+    GpuLine(&'a Host, &'a GpuReport),
+    GpuBlock(&'a Host, &'a GpuReport),
 }
 
 impl<'a> Body<'a> {

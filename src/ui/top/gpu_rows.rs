@@ -9,8 +9,9 @@ use super::charts::{bar, chart};
 use super::model::Host;
 use crate::ui::explain::{self, Explanation};
 use crate::ui::lines::{align_left, align_right, cut, indent, join, spaces, spread};
-use crate::ui::report::{Gpu, Reading};
 use crate::ui::{style, units};
+use meris_core::status::GpuReport;
+use telemetry_backends::Reading;
 
 /// The lines of a block, its charts apart: name, state and bars.
 pub const BLOCK_LINES: usize = 3;
@@ -22,7 +23,7 @@ const BRANDS: [&str; 5] = ["NVIDIA ", "GeForce ", "AMD ", "Radeon ", "Instinct "
 
 pub struct GpuRows<'a> {
     pub host: &'a Host,
-    pub gpu: &'a Gpu,
+    pub gpu: &'a GpuReport,
     pub now: Duration,
     pub width: usize,
 }
@@ -74,7 +75,7 @@ impl GpuRows<'_> {
     pub fn block(&self, chart_height: usize) -> Vec<Line<'static>> {
         let name = Span::styled(self.gpu.name.clone(), style::STRONG);
         let mut title = join([self.index(), name.into()]);
-        if let Some(session) = self.host.report().and_then(|report| report.session_of(self.gpu)) {
+        if let Some(session) = self.host.status().and_then(|status| status.session_of(self.gpu)) {
             title.push_span(Span::styled(format!("  {}", session.name), style::FAINT));
         }
         let sensors = self.sensors(self.width.saturating_sub(title.width() + 2));
@@ -128,12 +129,12 @@ impl GpuRows<'_> {
 
     fn state(&self, width: usize) -> Line<'static> {
         let age = self.now.saturating_sub(self.host.answered_at);
-        let Some(report) = self.host.report() else {
+        let Some(status) = self.host.status() else {
             let silence = format!("unknown: no answer for {}", units::duration(age));
             return cut(Span::styled(silence, style::FAINT).into(), width);
         };
-        let mut line = Explanation::of(report, self.gpu, age).line_within(width);
-        if self.gpu.busy.is_some()
+        let mut line = Explanation::of(status, self.gpu, age).line_within(width);
+        if self.gpu.busy == Some(true)
             && let Some(holders) = explain::holders_in_short(self.gpu)
             && line.width() + "; held by pid 1234567".len() <= width
         {
@@ -155,8 +156,8 @@ impl GpuRows<'_> {
         if reading.power_watts.is_some() {
             sensors.push(units::power(reading.power_watts, reading.power_limit_watts).into());
         }
-        if let Some(reason) = reading.throttled.first() {
-            sensors.push(Span::styled(format!("throttled: {reason}"), style::NOTICE));
+        if let Some(reason) = reading.throttled.iter().flatten().next() {
+            sensors.push(Span::styled(format!("throttled: {}", reason.name()), style::NOTICE));
         }
         if let Some(percent) = reading.fan_percent {
             sensors.push(format!("fan {percent:.0}%").into());
@@ -165,7 +166,7 @@ impl GpuRows<'_> {
             sensors.push(format!("{mhz:.0} MHz").into());
         }
         if let Some((generation, lanes)) = reading.pcie_generation.zip(reading.pcie_width) {
-            sensors.push(format!("PCIe {generation:.0} x{lanes:.0}").into());
+            sensors.push(format!("PCIe {generation} x{lanes}").into());
         }
         let mut line = Line::default();
         for sensor in sensors {
@@ -200,12 +201,12 @@ impl GpuRows<'_> {
     }
 
     fn color(&self) -> Style {
-        style::of_state(&self.gpu.state)
+        style::of_gpu(self.gpu)
     }
 
     /// An old reading is not shown as if it were new.
     fn reading(&self) -> Option<&Reading> {
-        self.host.report().map(|_| &self.gpu.reading)
+        self.host.status().and(self.gpu.reading.as_ref())
     }
 
     fn load_percent(&self) -> Option<f64> {

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use ratatui::style::Color;
 
-use crate::ui::report::Gpu;
 use crate::ui::style;
+use meris_core::status::GpuReport;
 
 /// The longest time between two requests to one host.
 pub const LONGEST_PERIOD_SECONDS: u64 = 10;
@@ -25,12 +25,12 @@ pub struct Sample {
 }
 
 impl Sample {
-    pub fn of(gpu: &Gpu) -> Self {
+    pub fn of(gpu: &GpuReport) -> Self {
         let whole = |percent: f64| percent.round().clamp(0.0, 100.0) as u8;
         Self {
-            load_percent: gpu.reading.compute_percent.map(whole),
+            load_percent: gpu.reading.as_ref().and_then(|reading| reading.compute_percent).map(whole),
             memory_percent: gpu.memory_used_percent().map(whole),
-            color: style::of_state(&gpu.state).fg.unwrap_or_default(),
+            color: style::of_gpu(gpu).fg.unwrap_or_default(),
         }
     }
 

@@ -1,5 +1,7 @@
 //! One host in the live view: as a heading above its GPUs, or as one line.
 
+use std::time::Duration;
+
 use ratatui::text::{Line, Span};
 
 use super::charts::chart;
@@ -16,11 +18,8 @@ const COUNT_WIDTH: usize = 7;
 /// `rig-07  ready ──────── 0.2.0, up 3 h`, above charts. Its problem gets lines of its own.
 pub fn heading(host: &Host, width: usize) -> Line<'static> {
     let mut agent = String::new();
-    if let Some(report) = host.report() {
-        agent = format!(" {}", report.version);
-        if let Some(uptime) = report.uptime {
-            agent += &format!(", up {}", units::duration(uptime));
-        }
+    if let Some(status) = host.status() {
+        agent = format!(" {}, up {}", status.version, units::duration(Duration::from_secs(status.uptime_seconds)));
     }
     ruled(host, verdict(host).into(), agent, width)
 }
@@ -34,7 +33,7 @@ pub fn heading_with_problem(host: &Host, width: usize) -> Line<'static> {
     if let Some(problem) = host.problem() {
         summary.push_span(format!(": {problem}"));
     }
-    let count = if host.report().is_some() { format!(" {} offered", offered(host)) } else { String::new() };
+    let count = if host.status().is_some() { format!(" {} offered", offered(host)) } else { String::new() };
     ruled(host, summary, count, width)
 }
 
@@ -82,7 +81,7 @@ impl Columns {
     /// Each GPU is one block, as high as its load and in its state's color.
     pub fn line(self, host: &Host) -> Line<'static> {
         let mut loads = Line::default();
-        if host.report().is_some() {
+        if host.status().is_some() {
             let samples: Vec<Sample> = host.gpus().map(Sample::of).collect();
             loads = join(chart(&samples, |sample| sample.load_percent, 1));
         }
@@ -105,14 +104,14 @@ fn verdict(host: &Host) -> Span<'static> {
     if host.failure.is_some() {
         return Span::styled("no answer", style::BAD.bold());
     }
-    match host.report() {
-        Some(report) => explain::verdict(report),
+    match host.status() {
+        Some(status) => explain::verdict(status),
         None => Span::styled("asking", style::FAINT),
     }
 }
 
 fn short_verdict(host: &Host) -> Span<'static> {
-    if host.report().is_some_and(|report| report.ready && report.is_paused_by_server()) {
+    if host.status().is_some_and(|status| status.ready && status.is_paused_by_server()) {
         return Span::styled("paused", style::NOTICE.bold());
     }
     verdict(host)
@@ -120,7 +119,7 @@ fn short_verdict(host: &Host) -> Span<'static> {
 
 /// `3/4`
 fn offered(host: &Host) -> String {
-    let Some(report) = host.report() else { return String::new() };
-    let totals = Totals::of([report]);
+    let Some(status) = host.status() else { return String::new() };
+    let totals = Totals::of([status]);
     format!("{}/{}", totals.offered, totals.gpus)
 }

@@ -24,9 +24,9 @@ use self::input::{Input, Inputs};
 pub use self::model::Model;
 use self::screen::Screen;
 use super::client::Client;
-use super::report::Report;
 use super::targets::Target;
 use crate::os::clock::Clock;
+use meris_core::status::Status;
 
 const REDRAW: Duration = Duration::from_millis(250);
 /// A larger fleet is asked less often than once a second.
@@ -44,8 +44,8 @@ impl Top {
         Self { model, clock: Clock::start(), pollers: JoinSet::new() }
     }
 
-    /// Shows a host whose reports come from `ask`.
-    pub fn watch(&mut self, name: &str, ask: impl AsyncFnMut() -> Result<Report, String> + 'static) {
+    /// Shows a host whose statuses come from `ask`.
+    pub fn watch(&mut self, name: &str, ask: impl AsyncFnMut() -> Result<Status, String> + 'static) {
         self.poll(name, Duration::from_secs(1), ask);
     }
 
@@ -56,13 +56,13 @@ impl Top {
             let name = target.name.clone();
             let mut client = Client::new(target);
             self.poll(&name, period, async move || match client.status().await {
-                Ok(answer) => Ok(answer.report),
+                Ok(answer) => Ok(answer.status),
                 Err(failure) => Err(failure.to_string()),
             });
         }
     }
 
-    fn poll(&mut self, name: &str, period: Duration, mut ask: impl AsyncFnMut() -> Result<Report, String> + 'static) {
+    fn poll(&mut self, name: &str, period: Duration, mut ask: impl AsyncFnMut() -> Result<Status, String> + 'static) {
         let host = self.model.borrow_mut().add_host(name);
         let model = self.model.clone();
         let clock = self.clock;

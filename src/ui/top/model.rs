@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::history::{History, Sample};
 use crate::ui::explain;
-use crate::ui::report::{Gpu, Report, State};
+use meris_core::status::{GpuReport, Status};
 
 const EVENTS_KEPT: usize = 20;
 
@@ -46,7 +46,7 @@ impl Detail {
 pub struct Host {
     pub name: String,
     /// It is kept through a failure, so that the rows below don't jump.
-    pub last_report: Option<Report>,
+    pub last_status: Option<Status>,
     pub answered_at: Duration,
     /// Why the last request failed.
     pub failure: Option<String>,
@@ -61,9 +61,9 @@ impl Model {
         self.hosts.len() - 1
     }
 
-    pub(super) fn record(&mut self, host: usize, now: Duration, answer: Result<Report, String>) {
+    pub(super) fn record(&mut self, host: usize, now: Duration, answer: Result<Status, String>) {
         match answer {
-            Ok(report) => self.hosts[host].record_report(now, report),
+            Ok(status) => self.hosts[host].record_status(now, status),
             Err(failure) => self.hosts[host].record_failure(now, failure),
         }
     }
@@ -77,15 +77,15 @@ impl Model {
 }
 
 impl Host {
-    fn record_report(&mut self, now: Duration, report: Report) {
+    fn record_status(&mut self, now: Duration, status: Status) {
         // A GPU that has gone takes its history along.
         let mut earlier = std::mem::take(&mut self.histories);
-        for gpu in &report.gpus {
+        for gpu in &status.gpus {
             let mut history = earlier.remove(&gpu.id).unwrap_or_default();
             history.record(now, Sample::of(gpu));
             self.histories.insert(gpu.id.clone(), history);
         }
-        self.last_report = Some(report);
+        self.last_status = Some(status);
         self.answered_at = now;
         self.failure = None;
     }
@@ -98,23 +98,23 @@ impl Host {
     }
 
     /// `None` before the first answer, and while it doesn't answer.
-    pub fn report(&self) -> Option<&Report> {
-        self.last_report.as_ref().filter(|_| self.failure.is_none())
+    pub fn status(&self) -> Option<&Status> {
+        self.last_status.as_ref().filter(|_| self.failure.is_none())
     }
 
     /// Those that are passed over have no readings to show.
-    pub fn gpus(&self) -> impl Iterator<Item = &Gpu> {
-        self.last_report.iter().flat_map(|report| &report.gpus).filter(|gpu| gpu.state != State::NotLent)
+    pub fn gpus(&self) -> impl Iterator<Item = &GpuReport> {
+        self.last_status.iter().flat_map(|status| &status.gpus).filter(|gpu| !gpu.is_left_out())
     }
 
     pub fn problem(&self) -> Option<String> {
-        match self.report() {
-            Some(report) => explain::first_problem(report),
+        match self.status() {
+            Some(status) => explain::first_problem(status),
             None => self.failure.clone(),
         }
     }
 
-    pub fn history(&self, gpu: &Gpu, width: usize) -> Vec<Sample> {
+    pub fn history(&self, gpu: &GpuReport, width: usize) -> Vec<Sample> {
         self.histories.get(&gpu.id).map(|history| history.columns(width)).unwrap_or_default()
     }
 }

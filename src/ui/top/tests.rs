@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::model::{Detail, Model};
 use super::view::{Key, Size, press, render};
-use crate::ui::fixtures::{self, assert_snapshot, old_agent, paused_rig, read, rig, troubled_rig, with};
-use crate::ui::report::Report;
+use crate::ui::fixtures::{self, assert_snapshot, half_busy_rig, paused_rig, read, rig, troubled_rig, with};
+use meris_core::status::Status;
 
 const SMALL: Size = Size { width: 80, height: 24 };
 const LARGE: Size = Size { width: 160, height: 40 };
@@ -21,7 +21,7 @@ fn picture(model: &Model, second: u64, size: Size) -> String {
     lines.iter().map(|line| line.to_string().trim_end().to_owned()).collect::<Vec<_>>().join("\n")
 }
 
-fn add(model: &mut Model, name: &str, answer: Result<Report, &str>) -> usize {
+fn add(model: &mut Model, name: &str, answer: Result<Status, &str>) -> usize {
     let host = model.add_host(name);
     model.record(host, at(NOW), answer.map_err(String::from));
     host
@@ -32,19 +32,19 @@ fn rig_with_history() -> Model {
     let mut model = Model::default();
     let host = model.add_host("rig-01");
     for second in 0..=NOW {
-        let mut report = rig();
-        report.gpus[1].reading.compute_percent = Some((second as f64 * 2.0 - 80.0).clamp(0.0, 92.0));
+        let mut status = rig();
+        status.gpus[1].reading.as_mut().unwrap().compute_percent = Some((second as f64 * 2.0 - 80.0).clamp(0.0, 92.0));
         if second < NOW - 18 {
-            report.gpus[2].reading = rig().gpus.remove(1).reading;
+            status.gpus[2].reading = rig().gpus.remove(1).reading;
         }
-        model.record(host, at(second), Ok(report));
+        model.record(host, at(second), Ok(status));
     }
     model
 }
 
 fn mixed_fleet() -> Model {
     let mut model = rig_with_history();
-    add(&mut model, "rig-02", Ok(read(&old_agent())));
+    add(&mut model, "rig-02", Ok(half_busy_rig()));
     add(&mut model, "rig-03", Ok(paused_rig()));
     add(&mut model, "rig-04", Ok(troubled_rig()));
     add(&mut model, "rig-05", Err("no answer from rig-05:9477 within 3 s"));

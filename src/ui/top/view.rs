@@ -76,10 +76,10 @@ fn body_of(model: &Model, size: Size) -> Body<'_> {
 }
 
 fn title(model: &Model, width: usize) -> Line<'static> {
-    let reports = || model.hosts.iter().filter_map(Host::report);
-    let totals = Totals::of(reports());
+    let statuses = || model.hosts.iter().filter_map(Host::status);
+    let totals = Totals::of(statuses());
     let mut left = Line::from(Span::styled(" meris-agent ", style::ACCENT.reversed().bold()));
-    if reports().next().is_some() {
+    if statuses().next().is_some() {
         left = join([left, indent(1, totals.line())]);
     }
     let hours = match totals.seconds_offered {
@@ -124,7 +124,7 @@ fn footer(model: &Model, body: &Body) -> Line<'static> {
 
 fn footnote(model: &Model, body: &Body) -> String {
     if model.hosts.len() > 1 {
-        let ready = model.hosts.iter().filter_map(Host::report).filter(|report| report.ready).count();
+        let ready = model.hosts.iter().filter_map(Host::status).filter(|status| status.ready).count();
         let position = match body.last_scroll() {
             0 => String::new(),
             last => format!("  {:>3}%", 100 * model.scroll.min(last) / last),

@@ -97,11 +97,6 @@ impl Lending {
         self.gpus.get(id)
     }
 
-    /// Why the GPU is withheld, in one line.
-    pub fn why_withheld(&self, id: &str) -> Option<String> {
-        self.gpus.get(id).filter(|standing| !standing.holds.is_empty()).map(Standing::describe_holds)
-    }
-
     /// Takes in a GPU's new reading. Says whether the reasons for withholding it have changed.
     pub fn gpu_was_read(&mut self, situation: &Situation, id: &str, out: &mut Outbox) -> bool {
         let Some(gpu) = situation.inventory.gpus.get(id) else { return false };

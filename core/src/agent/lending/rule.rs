@@ -1,43 +1,15 @@
 //! What every lending rule is asked, and what it can answer.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use telemetry_types::Reading;
 
 use crate::agent::event::Now;
 use crate::agent::gpus::{Gpu, Inventory};
 use crate::config::Config;
 use crate::state::Faults;
-
-/// Why a GPU is withheld. Each has a rule, in the file of the same name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Reason {
-    Paused,
-    Schedule,
-    Heat,
-    Battery,
-    Check,
-    Fault,
-    Kubernetes,
-}
+pub use crate::status::Reason;
 
 impl Reason {
-    pub const ALL: &[Self] =
-        &[Self::Paused, Self::Schedule, Self::Heat, Self::Battery, Self::Check, Self::Fault, Self::Kubernetes];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Paused => "paused",
-            Self::Schedule => "schedule",
-            Self::Heat => "heat",
-            Self::Battery => "battery",
-            Self::Check => "check",
-            Self::Fault => "fault",
-            Self::Kubernetes => "kubernetes",
-        }
-    }
-
     /// The owner chooses when these end, so they can't flap, and the GPU need not wait for `return_after`.
     pub fn ends_at_once(self) -> bool {
         matches!(self, Self::Paused | Self::Schedule)

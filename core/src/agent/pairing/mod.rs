@@ -15,11 +15,11 @@ use super::event::{CodeSheet, PairingEvent, TokenSheet};
 use super::gpus::Inventory;
 use super::outbox::{Outbox, Topic};
 use super::storage::Storage;
-use super::tally::Tally;
 use crate::config::{Config, LogLevel};
 use crate::protocol::pairing_reply::Outcome;
 use crate::protocol::{CodeHash, Token};
 use crate::state::{Change, Device, Pairing};
+use crate::status::Tally;
 
 const LOCK_RETRY: Duration = Duration::from_secs(1);
 

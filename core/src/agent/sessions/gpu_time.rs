@@ -3,42 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::report::{SessionReport, SessionState};
 use crate::agent::gpus::Inventory;
 use crate::agent::lending::Verdict;
-
-/// The first that fits.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum GpuState {
-    Released,
-    Withheld,
-    /// On no welcomed connection.
-    #[default]
-    Offline,
-    /// By the server.
-    Paused,
-    /// Its session says so, even if for another GPU's sake.
-    Busy,
-    Offered,
-}
+use crate::status::{GpuState, Named, SessionReport, SessionState};
 
 impl GpuState {
-    pub const ALL: [Self; 6] = [Self::Released, Self::Withheld, Self::Offline, Self::Paused, Self::Busy, Self::Offered];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Released => "released",
-            Self::Withheld => "withheld",
-            Self::Offline => "offline",
-            Self::Paused => "paused",
-            Self::Busy => "busy",
-            Self::Offered => "offered",
-        }
-    }
-
     pub fn of(verdict: Verdict, session: Option<&SessionReport>) -> Self {
         match verdict {
             Verdict::Released => Self::Released,
@@ -92,9 +61,10 @@ impl GpuTimes {
 }
 
 impl GpuTime {
-    pub fn seconds_by_state(&self, now: Duration) -> BTreeMap<GpuState, f64> {
+    pub fn seconds_by_state(&self, now: Duration) -> BTreeMap<Named<GpuState>, f64> {
         let mut spent = self.earlier;
         spent[self.state as usize] += now - self.since;
-        GpuState::ALL.into_iter().zip(spent.map(|time| time.as_millis() as f64 / 1000.0)).collect()
+        let seconds = spent.map(|time| time.as_millis() as f64 / 1000.0);
+        GpuState::ALL.iter().copied().map(Named::Known).zip(seconds).collect()
     }
 }

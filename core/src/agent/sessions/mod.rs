@@ -5,7 +5,6 @@ mod gpu_time;
 mod machine;
 mod names;
 pub mod plan;
-mod report;
 mod session;
 mod summary;
 pub mod token_news;
@@ -14,9 +13,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use self::deadlines::Deadlines;
-pub use self::gpu_time::{GpuState, GpuTimes};
+pub use self::gpu_time::GpuTimes;
 use self::plan::{Slot, TokenUse, Want};
-pub use self::report::{SessionReport, SessionState};
 pub use self::session::Context;
 use self::session::Session;
 use super::command::SessionId;
@@ -24,6 +22,7 @@ use super::event::ConnectionEvent;
 use crate::protocol::Token;
 use crate::protocol::close::Fatal;
 use crate::state::Owner;
+pub use crate::status::{GpuState, SessionReport, SessionState};
 
 pub struct Sessions {
     sessions: BTreeMap<SessionId, Entry>,

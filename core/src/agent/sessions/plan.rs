@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use super::machine::Offer;
 use super::names::Names;
-use super::report::SessionState;
 use super::summary::hello_gpu;
 use crate::agent::gpus::{Gpu, Inventory};
 use crate::agent::lending::{Lending, Verdict};
@@ -14,6 +13,7 @@ use crate::config::{Config, Mode};
 use crate::protocol::Token;
 use crate::protocol::close::Fatal;
 use crate::state::{Device, Owner, State};
+use crate::status::SessionState;
 
 const UNPAIRED: &str = "it has no token; run `meris-agent pair CODE`, or put a fresh code in pairing.codes_file";
 const FOREIGN: &str = "its token was made for other GPUs, as on a cloned disk; run `meris-agent pair CODE` for a token \

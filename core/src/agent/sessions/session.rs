@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::machine::{Action, Ending, Event, Machine, Offer, Phase};
 use super::plan::{Slot, Want};
-use super::report::{SessionReport, SessionState};
 use super::summary;
 use crate::agent::command::{Command, Json, LogLine, SessionId};
 use crate::agent::event::ConnectionEvent;
@@ -15,6 +14,7 @@ use crate::config::LogLevel;
 use crate::protocol::Token;
 use crate::protocol::close::{self, Fatal, Reason};
 use crate::protocol::messages::{AgentMessage, Host, OwnerSettings, ServerMessage, Status};
+use crate::status::{SessionReport, SessionState};
 
 /// What a session needs from the rest of the agent.
 pub struct Context<'a> {

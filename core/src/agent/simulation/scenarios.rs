@@ -9,10 +9,10 @@ use super::world::{BACKEND, World};
 use crate::agent::command::SessionId;
 use crate::agent::event::{Event, TokenSheet};
 use crate::agent::sessions::GpuState;
-use crate::agent::view::GpuReport;
 use crate::config::{Config, Mode, Selector};
 use crate::protocol::Token;
 use crate::state::{Change, Device, Owner, Pauses};
+use crate::status::GpuReport;
 use crate::testing::{at, device, gpu};
 
 const EVERY_GPU: [u8; 3] = [1, 2, 3];
@@ -250,10 +250,10 @@ fn every_second_is_counted_in_one_state() {
     world.offered_after(50.0);
 
     let after = world.gpu(1).seconds_by_state;
-    let gained = |state| after[&state] - before[&state];
+    let gained = |state: GpuState| after[&state.into()] - before[&state.into()];
     assert!((20.0..=21.0).contains(&gained(GpuState::Withheld)), "{after:?}");
     assert!((28.5..=30.0).contains(&gained(GpuState::Offered)), "{after:?}");
-    assert!((GpuState::ALL.map(gained).iter().sum::<f64>() - 50.0).abs() < 0.01);
+    assert!((GpuState::ALL.iter().copied().map(gained).sum::<f64>() - 50.0).abs() < 0.01);
 }
 
 #[test]
@@ -261,7 +261,7 @@ fn one_busy_gpu_makes_its_hosts_other_gpus_busy_too() {
     let mut world = online(Mode::PerHost);
     world.backends.script(BACKEND, 2).reading.memory_used_bytes = Some(4 << 30);
     world.offered_after(6.0);
-    assert_eq!((world.gpu(1).state, world.gpu(1).busy), (GpuState::Busy, Some(false)));
+    assert_eq!((world.gpu(1).state, world.gpu(1).busy), (GpuState::Busy.into(), Some(false)));
     assert_eq!(world.log, ["busy: 4.0 GiB of memory in use"]);
 }
 

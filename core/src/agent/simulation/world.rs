@@ -185,7 +185,7 @@ impl World {
         Now { uptime: (self.now - self.agent_started) * self.clock_speed(), wall: self.wall() }
     }
 
-    pub fn view(&self) -> crate::agent::view::View {
+    pub fn view(&self) -> crate::status::Status {
         self.agent.view(self.agents_now())
     }
 

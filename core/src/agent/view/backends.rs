@@ -1,27 +1,8 @@
-//! A backend as operators see it.
-
-use std::collections::BTreeMap;
-
-use serde::{Deserialize, Serialize};
+//! Draws each backend's part of the status.
 
 use crate::agent::gpus::Inventory;
 use crate::agent::probing::Process;
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct BackendReport {
-    pub name: String,
-    /// `None` while it isn't run, or is still loading.
-    pub up: Option<bool>,
-    pub detail: String,
-    /// By key, the GPUs that it lists and can't even describe.
-    pub unidentified: BTreeMap<String, String>,
-    pub errors: u64,
-    pub restarts: u64,
-    pub read_seconds: Option<f64>,
-    pub pids: Vec<u32>,
-    /// Killed and not yet ended.
-    pub dying_pids: Vec<u32>,
-}
+use crate::status::BackendReport;
 
 impl BackendReport {
     pub fn all(inventory: &Inventory, processes: &[Process]) -> Vec<Self> {

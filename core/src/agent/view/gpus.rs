@@ -1,63 +1,15 @@
-//! A GPU as operators see it.
+//! Draws each GPU's part of the status.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use telemetry_types::{PciAddress, Reading};
 
 use crate::agent::event::Now;
 use crate::agent::gpus::{Gpu, Inventory};
-use crate::agent::lending::{Cause, Lending, Reason, Standing, Verdict};
-use crate::agent::sessions::{GpuState, GpuTimes, SessionReport};
-use crate::config::Selector;
-
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct GpuReport {
-    pub index: usize,
-    pub id: String,
-    pub uuid: Option<String>,
-    pub pci: Option<PciAddress>,
-    pub name: String,
-    pub vendor: String,
-    pub driver: Option<String>,
-    pub backend: Option<String>,
-    pub memory_total_bytes: Option<u64>,
-    /// It has a reading that is at most 10 s old.
-    pub up: bool,
-    pub lent: bool,
-    pub not_lent_reason: Option<String>,
-    pub passed_over: Option<String>,
-    pub released: bool,
-    /// It could be lent, now or earlier, so it has metrics.
-    pub monitored: bool,
-    pub session: Option<String>,
-    pub state: GpuState,
-    pub state_since: Option<Timestamp>,
-    pub seconds_by_state: BTreeMap<GpuState, f64>,
-    pub withheld: Vec<Withholding>,
-    pub busy: Option<bool>,
-    pub busy_reason: Option<String>,
-    pub busy_since: Option<Timestamp>,
-    /// When it will be free again, if it stays unused.
-    pub busy_until: Option<Timestamp>,
-    pub reading: Option<Reading>,
-    pub xids: BTreeMap<u32, u64>,
-    /// For each backend that sees it and can't read it, why not.
-    pub problems: BTreeMap<String, String>,
-    pub device_files: Vec<PathBuf>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Withholding {
-    pub reason: Reason,
-    pub detail: String,
-    pub since: Option<Timestamp>,
-    pub until: Option<Timestamp>,
-}
+use crate::agent::lending::{Cause, Lending, Standing, Verdict};
+use crate::agent::sessions::GpuTimes;
+use crate::status::{GpuReport, GpuState, SessionReport, Withholding};
 
 impl GpuReport {
     /// For a command that has read the GPUs once, and knows nothing of sessions.
@@ -87,7 +39,7 @@ impl GpuReport {
         for report in &mut reports {
             report.session = session_of.get(&report.id).map(|name| (*name).clone());
             if let Some(time) = times.get(&report.id) {
-                report.state = time.state;
+                report.state = time.state.into();
                 report.state_since = Some(to_the_second(now.wall_at(time.since)));
                 report.seconds_by_state = time.seconds_by_state(now.uptime);
             }
@@ -98,37 +50,44 @@ impl GpuReport {
         reports
     }
 
-    fn of_gpu(now: Duration, id: &str, state: &Gpu, lending: &Lending) -> Self {
-        let gpu = state.description.clone();
-        let reading = state.history.reading(now).cloned();
-        let verdict = lending.verdict(id, state);
-        let busy = lending.standing(id).and_then(|standing| standing.busy);
-        let not_lent_reason = match verdict {
-            Verdict::Withheld => lending.why_withheld(id).map(|why| format!("it is withheld: {why}")),
-            _ => state.why_not_lendable().map(str::to_owned),
-        };
-        Self {
+    fn of_gpu(now: Duration, id: &str, gpu: &Gpu, lending: &Lending) -> Self {
+        let description = gpu.description.clone();
+        let reading = gpu.history.reading(now).cloned();
+        let processes = reading.as_ref().and_then(|reading| reading.processes.as_ref());
+        let verdict = lending.verdict(id, gpu);
+        let standing = lending.standing(id);
+        let busy = standing.and_then(|standing| standing.busy);
+        let mut report = Self {
             id: id.to_owned(),
-            uuid: gpu.uuid,
-            pci: gpu.pci,
-            name: gpu.name,
-            vendor: gpu.vendor,
-            driver: gpu.driver,
-            memory_total_bytes: gpu.memory_total_bytes,
+            uuid: description.uuid,
+            pci: description.pci,
+            name: description.name,
+            vendor: description.vendor,
+            driver: description.driver,
+            memory_total_bytes: description.memory_total_bytes,
             up: reading.is_some(),
             lent: verdict.is_in_session(),
-            not_lent_reason,
-            passed_over: state.passed_over().map(|reason| reason.name().to_owned()),
-            released: state.released,
-            monitored: state.known && state.is_wanted() && !state.replaced,
-            state: GpuState::of(verdict, None),
-            busy: if state.present { Some(busy.is_some()) } else { None },
+            passed_over: gpu.passed_over().map(|reason| reason.name().to_owned()),
+            released: gpu.released,
+            monitored: gpu.known && gpu.is_wanted() && !gpu.replaced,
+            state: GpuState::of(verdict, None).into(),
+            busy: if gpu.present { Some(busy.is_some()) } else { None },
             busy_reason: busy.map(Cause::describe),
+            process_count: processes.map(|processes| processes.len() as u64),
             reading,
-            xids: state.xids.clone(),
-            device_files: gpu.device_files,
+            xids: gpu.xids.clone(),
+            device_files: description.device_files,
             ..Self::default()
+        };
+        // No rule applies to a GPU that the settings leave out.
+        if report.monitored || verdict == Verdict::Withheld {
+            report.withheld = standing.map(withholdings).unwrap_or_default();
         }
+        report.not_lent_reason = match verdict {
+            Verdict::Withheld => report.not_lent_as_withheld(),
+            _ => gpu.why_not_lendable().map(str::to_owned),
+        };
+        report
     }
 
     fn add_times(&mut self, now: Now, standing: &Standing) {
@@ -136,26 +95,18 @@ impl GpuReport {
         if let Some(Cause::RecentUse { until }) = standing.busy {
             self.busy_until = Some(to_the_second(now.wall_at(until)));
         }
-        // No rule applies to a GPU that the settings leave out.
-        if !self.monitored && self.state != GpuState::Withheld {
-            return;
-        }
-        for (reason, hold) in &standing.holds {
-            self.withheld.push(Withholding {
-                reason: *reason,
-                detail: hold.detail.clone(),
-                since: Some(to_the_second(hold.since)),
-                until: hold.until.map(to_the_second),
-            });
-        }
     }
+}
 
-    pub fn is(&self, selector: &Selector) -> bool {
-        match selector.index() {
-            Some(index) => index == self.index,
-            None => selector.matches(&self.id, self.uuid.as_deref(), self.pci),
-        }
-    }
+fn withholdings(standing: &Standing) -> Vec<Withholding> {
+    let withholdings = standing.holds.iter().map(|(reason, hold)| Withholding {
+        reason: (*reason).into(),
+        detail: hold.detail.clone(),
+        who: None,
+        since: Some(to_the_second(hold.since)),
+        until: hold.until.map(to_the_second),
+    });
+    withholdings.collect()
 }
 
 fn to_the_second(time: Timestamp) -> Timestamp {

@@ -1,13 +1,15 @@
 //! A session as operators see it.
 
 use serde::{Deserialize, Serialize};
+use strum::{IntoStaticStr, VariantArray};
 
-use crate::agent::tally::Tally;
+use super::Tally;
 use crate::protocol::close::Fatal;
 use crate::protocol::messages::Status;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr, VariantArray)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum SessionState {
     Unpaired,
     Foreign,
@@ -21,36 +23,37 @@ pub enum SessionState {
     Replaced,
     Outdated,
     Withheld,
+    /// A state that only a newer agent knows.
+    #[serde(other)]
+    Unknown,
 }
 
 impl SessionState {
-    pub const ALL: &[Self] = &[
-        Self::Unpaired,
-        Self::Foreign,
-        Self::Connecting,
-        Self::Connected,
-        Self::Backoff,
-        Self::NoGpu,
-        Self::Released,
-        Self::Removed,
-        Self::Replaced,
-        Self::Outdated,
-        Self::Withheld,
-    ];
+    /// Those that a session of this agent can be in.
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::VARIANTS.iter().copied().filter(|state| *state != Self::Unknown)
+    }
 
+    /// For programs and tables. A sentence takes [`Self::predicate`].
     pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    /// What follows the session's name in a sentence.
+    pub fn predicate(self) -> &'static str {
         match self {
-            Self::Unpaired => "unpaired",
-            Self::Foreign => "foreign",
-            Self::Connecting => "connecting",
-            Self::Connected => "connected",
-            Self::Backoff => "backoff",
-            Self::NoGpu => "no_gpu",
-            Self::Released => "released",
-            Self::Removed => "removed",
-            Self::Replaced => "replaced",
-            Self::Outdated => "outdated",
-            Self::Withheld => "withheld",
+            Self::Unpaired => "is unpaired",
+            Self::Foreign => "has a foreign token",
+            Self::Connecting => "is connecting",
+            Self::Connected => "is connected",
+            Self::Backoff => "is waiting to reconnect",
+            Self::NoGpu => "has no GPU to offer",
+            Self::Released => "is released",
+            Self::Removed => "was removed from the account",
+            Self::Replaced => "was replaced by another connection",
+            Self::Outdated => "was refused as outdated",
+            Self::Withheld => "is withheld",
+            Self::Unknown => "is in a state that this version doesn't know",
         }
     }
 
@@ -67,6 +70,14 @@ impl SessionState {
     pub fn is_working(self) -> bool {
         matches!(self, Self::Connected | Self::Withheld)
     }
+}
+
+/// The sessions that keep the agent from being ready: those that need an operator, or all if none works.
+pub fn sessions_at_fault(mut sessions: Vec<&SessionReport>) -> Vec<&SessionReport> {
+    if sessions.iter().any(|session| session.state.is_working()) {
+        sessions.retain(|session| session.state.needs_an_operator());
+    }
+    sessions
 }
 
 impl From<Fatal> for SessionState {
@@ -106,18 +117,22 @@ pub struct SessionReport {
 impl SessionReport {
     /// Its name and state, and why it is in that state.
     pub fn describe(&self) -> String {
-        let state = format!("{} is {}", self.name, self.state.name());
+        let state = format!("{} {}", self.name, self.state.predicate());
         if self.detail.is_empty() { state } else { format!("{state}: {}", self.detail) }
     }
 
+    pub fn is_paused_by_server(&self) -> bool {
+        self.state == SessionState::Connected && self.paused == Some(true)
+    }
+
     /// Other codes share a label, so that a server can't make series without end.
-    pub(super) fn count_close(&mut self, code: u16) {
+    pub(crate) fn count_close(&mut self, code: u16) {
         let has_label = (1000..=1015).contains(&code) || Fatal::from_close_code(code).is_some();
         self.closes.count(if has_label { code.to_string() } else { "other".into() });
     }
 
     /// The owner's settings on the server, as far as it has sent them.
-    pub(super) fn describe_settings(&self) -> String {
+    pub(crate) fn describe_settings(&self) -> String {
         fn show(value: Option<impl ToString>) -> String {
             value.map_or("unknown".into(), |value| value.to_string())
         }
