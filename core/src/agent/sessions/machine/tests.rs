@@ -114,7 +114,7 @@ fn an_error_message_alone_stops_it_and_the_close_that_follows_is_not_a_second_en
 #[test]
 fn a_fatal_close_that_crosses_our_own_still_counts() {
     let mut session = connected();
-    assert_eq!(feed(&mut session, 1.0, offer("a", 2)), "[End(Retry(CardsChanged)), Close(1000)]");
+    assert_eq!(feed(&mut session, 1.0, offer("a", 2)), "[End(Retry(GpusChanged)), Close(1000)]");
     assert_eq!(feed(&mut session, 1.0, Event::Closed(4002)), "[End(Stop(Replaced))]");
     assert_eq!(session.deadline(), None);
 }
