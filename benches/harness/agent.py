@@ -49,7 +49,8 @@ class Agent(Program):
         self.session_count = self.card_count if per_card else 1
         self.state = folder / "state/state.json"
         self.plugins = [f"simulated-{index}" for index in range(plugins)]
-        (folder / "sys").mkdir()
+        self.sysfs = folder / "sys"
+        self.sysfs.mkdir()
         self.settings: dict[str, object] = {
             "server": server.url,
             "ca_file": server.authority,
@@ -59,7 +60,7 @@ class Agent(Program):
             "metrics.listen": f"127.0.0.1:{PORT}",
             "telemetry.backends": BUILT_IN_BACKENDS + self.plugins,
             "telemetry.nvml_library": cards.library,
-            "telemetry.sysfs_root": folder / "sys",
+            "telemetry.sysfs_root": self.sysfs,
             "telemetry.rocm_library": folder / "absent",
             "telemetry.nvidia_smi": folder / "absent",
         }
@@ -67,7 +68,7 @@ class Agent(Program):
         self.write_tokens(per_card)
 
     def write_tokens(self, per_card: bool) -> None:
-        """Writes the state of a paired host. Pairing syncs the disk for each token, which for 1,000 takes minutes."""
+        """Writes the state of a paired host, as the measuring server gives out no codes."""
         owners: dict[str, object] = {"bench": "host"}
         if per_card:
             owners = {f"bench-gpu{card.index}": {"gpu": card.uuid} for card in self.cards.all}

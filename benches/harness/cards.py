@@ -7,8 +7,7 @@ from pathlib import Path
 
 from . import install
 
-# No process holds a card: a made-up pid would cost the peers a failed look-up on every reading.
-EVERY_READING = "extras=1 corrected=0 uncorrected=0 processes=0"
+EVERY_READING = "extras=1 corrected=0 uncorrected=0"
 
 
 @dataclass
@@ -17,6 +16,8 @@ class Card:
     load_percent: int = 5
     used_mib: int = 1000
     reading_ms: int = 0
+    # Off by default: a made-up pid would cost the peers a failed look-up on every reading.
+    has_job: bool = False
 
     @property
     def uuid(self) -> str:
@@ -29,7 +30,9 @@ class Card:
 
     def script_line(self) -> str:
         identity = f"name={self.name.replace(' ', '_')} uuid={self.uuid}"
-        state = f"util={self.load_percent} used={self.used_mib}"
+        # The scripted NVML's first process also draws, so it takes a second to make a job.
+        processes = 2 if self.has_job else 0
+        state = f"util={self.load_percent} used={self.used_mib} processes={processes}"
         # Every reading asks for the load once, so delaying that query sets the time of a reading.
         return f"card {identity} {state} slow=util:{self.reading_ms} {EVERY_READING}"
 
@@ -51,12 +54,16 @@ class Cards:
         draft.write_text("\n".join(lines))
         draft.replace(f"{self.library}.script")
 
-    async def count_readings(self, seconds: float) -> list[int]:
-        """How often each card's load is read. Counting is costly, so nothing is timed meanwhile."""
+    async def count_calls(self, seconds: float) -> Counter[str]:
+        """How often each query is made, by "QUERY INDEX". Counting is costly, so nothing is timed meanwhile."""
         log = self.folder / "calls.log"
         log.write_text("")
         self.write(f"log {log}")
         await asyncio.sleep(seconds)
         self.write()
-        calls = Counter(log.read_text().splitlines())
+        return Counter(log.read_text().splitlines())
+
+    async def count_readings(self, seconds: float) -> list[int]:
+        """How often each card's load is read."""
+        calls = await self.count_calls(seconds)
         return [calls[f"util {card.index}"] for card in self.all]

@@ -13,7 +13,6 @@ class Options(argparse.Namespace):
     real_nvml: Path | None
     seconds: int | None
     peers: bool
-    old_agent: bool
     isolated: bool
 
     @property
@@ -50,9 +49,6 @@ def parse(default_parts: list[str], other_parts: list[str]) -> Options:
         parser.add_argument(flag, type=existing_file, metavar="FILE", help=text)
     parser.add_argument("--seconds", type=int, help="how long footprint (60), scale (15) or soak (1800) measures")
     parser.add_argument("--no-peers", dest="peers", action="store_false", help="leave the peers out")
-    parser.add_argument(
-        "--old-agent", action="store_true", help="the agent is 0.1.0: set no lending rules, and expect no new readings"
-    )
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     chosen = parser.parse_intermixed_args(namespace=Options())
 

@@ -47,8 +47,7 @@ class Rig:
         """An agent that has its tokens, and hasn't started."""
         binary = install.private_copy(self.options.agent, cards.folder)
         agent = self.add(Agent(binary, cards, self.server, per_card, plugins))
-        if not self.options.old_agent:
-            agent.configure(lending_rules())
+        agent.configure(lending_rules())
         return agent
 
     async def agent(self, cards: Cards, *, per_card: bool = True, plugins: int = 0) -> Agent:

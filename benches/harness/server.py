@@ -39,7 +39,6 @@ class Session:
     transport: asyncio.Transport
     card_name: str
     statuses: list[Status] = field(default_factory=list)
-    welcomed_at: float = 0
     ended_at: float | None = None
     close_code: int | None = None
 
@@ -56,6 +55,17 @@ class Session:
         if self.ended_at is None or self.close_code != GOING_AWAY:
             raise Invalid(f"the session of {self.card_name} ended with {self.close_code}, not {GOING_AWAY}")
         return self.ended_at
+
+    async def time_to_busy(self, start: float) -> float:
+        """Waits for a status that says busy. Returns the seconds from `start`, when the session must have been idle."""
+        before = [status for status in self.statuses if status.handled < start]
+        if before[-1].busy:
+            raise Invalid(f"{self.card_name} was reported busy while it was idle")
+        async for _ in polling(f"{self.card_name} to be reported busy", seconds=30):
+            busy = [status for status in self.statuses[len(before) :] if status.busy]
+            if busy:
+                break
+        return busy[0].handled - start
 
     async def keep_pinging(self) -> None:
         with suppress(ConnectionError):
@@ -128,7 +138,6 @@ class Server:
         pings = asyncio.create_task(session.keep_pinging())
         try:
             await session.websocket.send_json({"type": "welcome", "workerId": "w", "name": "bench", "config": CONFIG})
-            session.welcomed_at = time.monotonic()
             async for frame in session.websocket:
                 if frame.type != web.WSMsgType.TEXT or session.transport.is_closing():
                     break

@@ -4,7 +4,23 @@ from collections.abc import Awaitable, Callable
 
 from ..rig import Rig
 from ..verdict import Verdict
-from . import busy, fleet, footprint, kubernetes, leak, outage, pause, real_nvml, scale, slow, soak, start, window
+from . import (
+    battery,
+    busy,
+    crowd,
+    fleet,
+    footprint,
+    game,
+    kubernetes,
+    leak,
+    outage,
+    pause,
+    real_nvml,
+    scale,
+    slow,
+    soak,
+    start,
+)
 
 Part = Callable[[Rig], Awaitable[list[Verdict]]]
 
@@ -14,10 +30,12 @@ DEFAULT_PARTS: dict[str, Part] = {
     "real-nvml": real_nvml.run,
     "pause": pause.run,
     "busy": busy.run,
+    "game": game.run,
+    "crowd": crowd.run,
+    "battery": battery.run,
     "kubernetes": kubernetes.run,
     "slow": slow.run,
     "scale": scale.run,
-    "window": window.run,
     "fleet": fleet.run,
 }
 OTHER_PARTS: dict[str, Part] = {

@@ -1,53 +1,55 @@
-"""From a job taking memory, or starting a full load, to `busy` at the server."""
+"""From a job opening a context, taking memory or starting a full load, to `busy` at the server."""
 
 import asyncio
 import time
-from statistics import median
+from collections.abc import Callable
 
 from ..cards import Card
+from ..delays import describe_ms, p99
 from ..rig import Rig
-from ..server import STATUS_SECONDS, Server
-from ..verdict import Invalid, Verdict
-from ..waiting import every, polling
+from ..server import STATUS_SECONDS
+from ..verdict import Verdict
+from ..waiting import every
 
-# The delay depends on when a job starts between two statuses, so the jobs of each kind start evenly over that time.
+# One for each GPU. They start evenly over the time between two statuses, to meet every phase of the agent's timers.
 JOBS = 100
 JOB_MIB = 20_000
 # Long enough to fill the busy rule's window with idle readings, the slowest case.
 IDLE_SECONDS = 7
 
 
-async def worst_delay(kind: str, server: Server, cards: list[Card], starts: list[float]) -> float:
-    delays = []
-    for card, start in zip(cards, starts, strict=True):
-        session = await server.session_of(card)
-        first_busy = next(status for status in session.statuses if status.busy)
-        delays.append(first_busy.handled - start)
-    if min(delays) < 0:
-        raise Invalid("an idle card was reported busy")
-    print(f"{len(delays)} jobs that {kind}: quickest {min(delays):.2f} s, median {median(delays):.2f} s")
-    return max(delays)
+def open_context(card: Card) -> None:
+    card.has_job = True
 
 
-async def run(rig: Rig) -> list[Verdict]:
-    agent = await rig.agent(rig.cards(2 * JOBS))
-    take_memory = agent.cards.all[0::2]
-    start_load = agent.cards.all[1::2]
+def take_memory(card: Card) -> None:
+    card.used_mib = JOB_MIB
+
+
+def start_load(card: Card) -> None:
+    card.load_percent = 100
+
+
+async def time_jobs(rig: Rig, what: str, start_job: Callable[[Card], None], limit_seconds: float) -> Verdict:
+    agent = await rig.agent(rig.cards(JOBS))
+    sessions = [await rig.server.session_of(card) for card in agent.cards.all]
     await asyncio.sleep(IDLE_SECONDS)
 
     starts = []
     async for job in every(STATUS_SECONDS / JOBS, JOBS):
-        take_memory[job].used_mib = JOB_MIB
-        start_load[job].load_percent = 100
+        start_job(agent.cards.all[job])
         starts.append(time.monotonic())
         agent.cards.write()
-    async for _ in polling("every session to say busy", seconds=30):
-        if sum(session.statuses[-1].busy for session in rig.server.reporting()) == 2 * JOBS:
-            break
+    delays_ms = [1000 * await session.time_to_busy(start) for session, start in zip(sessions, starts, strict=True)]
+    await agent.stop()
 
-    memory = await worst_delay("take memory", rig.server, take_memory, starts)
-    load = await worst_delay("start a load", rig.server, start_load, starts)
+    print(f"{what}: {describe_ms(delays_ms)}")
+    return Verdict(f"{what}, to busy at the server, 99%", p99(delays_ms) / 1000, limit_seconds, "s")
+
+
+async def run(rig: Rig) -> list[Verdict]:
     return [
-        Verdict("a job takes memory, to busy at the server, at worst", memory, 6.2, "s"),
-        Verdict("a full load starts, to busy at the server, at worst", load, 8, "s"),
+        await time_jobs(rig, "a job opens a context", open_context, 1.2),
+        await time_jobs(rig, "a job takes memory", take_memory, 1.2),
+        await time_jobs(rig, "a full load starts", start_load, 3.2),
     ]

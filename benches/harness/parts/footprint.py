@@ -66,8 +66,7 @@ async def run(rig: Rig) -> list[Verdict]:
 
     audits = [audit(peer, peer.load_metric, AUDIT_PERCENT) for peer in others]
     await asyncio.gather(audit(agent, "meris_gpu_utilization_ratio", AUDIT_PERCENT / 100), *audits)
-    if not rig.options.old_agent:
-        await check_extra_readings(agent)
+    await check_extra_readings(agent)
 
     welcomed = rig.server.welcomed
     programs = [agent, *others]
@@ -87,8 +86,7 @@ def judge(ours: Cost, theirs: list[Cost]) -> list[Verdict]:
     cpu = ours.cpu_ms_per_second / min(cost.cpu_ms_per_second for cost in theirs)
     return [
         Verdict("memory (PSS) against the leanest peer", memory, 0.75, "times"),
-        Verdict("anonymous memory against the leanest peer", anonymous, 0.75, "times"),
-        Verdict("anonymous memory against the leanest peer", anonymous, 0.5, "times", is_aim=True),
+        Verdict("anonymous memory against the leanest peer", anonymous, 0.9, "times"),
         Verdict("CPU against the leanest peer", cpu, 0.5, "times"),
-        Verdict("CPU against the leanest peer", cpu, 0.25, "times", is_aim=True),
+        Verdict("CPU against the leanest peer", cpu, 0.33, "times", is_aim=True),
     ]

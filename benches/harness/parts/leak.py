@@ -10,7 +10,7 @@ from ..verdict import Invalid, Verdict
 READINGS = 10_000
 RESTARTS = 1000
 # The agent reads once a second and backs off a backend that dies, so it takes many of each to get there soon.
-CARDS = 256
+CARDS = 128
 PLUGINS = 250
 # Longer than any history that the agent keeps of a card.
 WARM_UP_SECONDS = 60
@@ -84,6 +84,5 @@ async def pause(rig: Rig) -> list[Verdict]:
 async def run(rig: Rig) -> list[Verdict]:
     verdicts = await read(rig)
     verdicts += await restart(rig)
-    if not rig.options.old_agent:
-        verdicts += await pause(rig)
+    verdicts += await pause(rig)
     return verdicts

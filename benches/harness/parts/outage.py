@@ -1,4 +1,4 @@
-"""The server goes away under 1,000 sessions, and comes back."""
+"""The server goes away under 128 sessions, and comes back."""
 
 import asyncio
 import time
@@ -7,7 +7,7 @@ from bisect import bisect_left
 from ..rig import Rig
 from ..verdict import Verdict
 
-SESSIONS = 1000
+SESSIONS = 128
 # Long enough for the backoff to reach its longest wait.
 OUTAGE_SECONDS = 35
 

@@ -76,7 +76,7 @@ async def run(rig: Rig) -> list[Verdict]:
     print(f"to the exit of `pause`: {describe_ms(to_exit)}")
     print(f"added to a command's start: {describe_ms(added)}")
     return [
-        Verdict("`pause` started, to the close at the server, median", median(to_close), 50, "ms"),
-        Verdict("`pause` started, to the close at the server, 99%", p99(to_close), 200, "ms"),
+        Verdict("`pause` started, to the close at the server, median", median(to_close), 20, "ms"),
+        Verdict("`pause` started, to the close at the server, 99%", p99(to_close), 100, "ms"),
         Verdict("what `pause --` adds to a command's start, median", median(added), 100, "ms"),
     ]

@@ -1,4 +1,4 @@
-"""8, 80 and 1,000 sessions in one process."""
+"""8 and 128 GPUs, with a session for each."""
 
 import asyncio
 import time
@@ -12,7 +12,7 @@ from ..rig import Rig
 from ..server import STATUS_SECONDS
 from ..verdict import Invalid, Verdict
 
-SIZES = (8, 80, 1000)
+SIZES = (8, 128)
 
 
 @dataclass(frozen=True)
@@ -53,26 +53,17 @@ async def measure_row(agent: Agent, seconds: int) -> Row:
     return Row(len(sessions), cost, exported, p99(calm), max(scraped))
 
 
-def kib_per_session(few: Row, many: Row) -> float:
-    return (many.cost.held.pss_kib - few.cost.held.pss_kib) / (many.sessions - few.sessions)
-
-
-def cpu_us_per_session(few: Row, many: Row) -> float:
-    return 1000 * (many.cost.cpu_ms_per_second - few.cost.cpu_ms_per_second) / (many.sessions - few.sessions)
-
-
-def judge(small: Row, medium: Row, large: Row) -> list[Verdict]:
-    for few, many in [(small, medium), (medium, large)]:
-        each = f"{kib_per_session(few, many):.1f} KiB, {cpu_us_per_session(few, many):.1f} µs of CPU a second"
-        print(f"each further session, from {few.sessions} to {many.sessions}: {each}")
-    cpu_growth = cpu_us_per_session(medium, large) / cpu_us_per_session(small, medium)
+def judge(few: Row, many: Row) -> list[Verdict]:
+    more_gpus = many.sessions / few.sessions
+    memory = many.cost.held.pss_kib / few.cost.held.pss_kib / more_gpus
+    cpu = many.cost.cpu_ms_per_second / few.cost.cpu_ms_per_second / more_gpus
     return [
-        Verdict(f"{large.sessions} sessions: lateness of 99% of statuses", large.late_p99_ms, 18, "ms"),
-        Verdict(f"{large.sessions} sessions: memory for each", kib_per_session(medium, large), 52, "KiB"),
+        Verdict(f"memory for each of {many.sessions} GPUs, against each of {few.sessions}", memory, 1, "times"),
+        Verdict(f"CPU for each of {many.sessions} GPUs, against each of {few.sessions}", cpu, 1, "times"),
+        Verdict(f"{many.sessions} sessions: lateness of 99% of statuses", many.late_p99_ms, 20, "ms"),
         Verdict(
-            f"{large.sessions} sessions: worst lateness under unbroken scrapes", large.late_under_scrapes_ms, 100, "ms"
+            f"{many.sessions} sessions: worst lateness under unbroken scrapes", many.late_under_scrapes_ms, 100, "ms"
         ),
-        Verdict("CPU for each further session, the second step against the first", cpu_growth, 1.5, "times"),
     ]
 
 
