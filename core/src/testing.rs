@@ -8,7 +8,7 @@ use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use telemetry_types::{Description, PciAddress, Reading};
 
-use crate::config::Config;
+use crate::config::{Config, GpuRule, keys};
 use crate::protocol::Token;
 use crate::state::{Device, Owner};
 
@@ -18,16 +18,16 @@ pub fn at(seconds: f64) -> Duration {
 
 /// The defaults, but for a server on loopback.
 pub fn test_config() -> Config {
-    let config = serde_json::json!({
-        "server": "https://127.0.0.1:9", "allow_insecure": false, "name": "host", "mode": "per-host",
-        "state_dir": "/var/lib/meris-agent", "on_fatal": "exit", "pairing": {"codes": []},
-        "gpus": {"include": [], "exclude": []},
-        "telemetry": {"backends": ["nvml", "rocm-smi", "nvidia-smi", "sysfs"], "timeout": "3s", "sysfs_root": "/sys", "plugins": []},
-        "busy": {"util_percent": 40, "window": "5s", "leave_after": "30s", "memory_used": "3GiB"},
-        "lend": {"on_battery": false, "when_faulty": false, "check": [], "check_every": "60s", "return_after": "30s"},
-        "metrics": {"listen": "127.0.0.1:9477"}, "log": {"level": "info", "format": "text"},
-    });
-    serde_json::from_value(config).unwrap()
+    let mut settings = keys::defaults();
+    settings["server"] = "https://127.0.0.1:9".into();
+    settings["name"] = "host".into();
+    settings["state_dir"] = "/var/lib/meris-agent".into();
+    serde_json::from_value(settings).unwrap()
+}
+
+/// From JSON such as `{"model": "H100", "lend.schedule": "Sat"}`.
+pub fn gpu_rule(rule: serde_json::Value) -> GpuRule {
+    serde_json::from_value(rule).unwrap()
 }
 
 pub fn seeded() -> ProptestConfig {

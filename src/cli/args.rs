@@ -25,7 +25,11 @@ const EXIT_CODES: &str = "Exit codes: 0 done, or stopped by a signal; 1 failure;
 #[derive(Subcommand)]
 pub enum Command {
     /// Run the agent. With no GPU or no token, it waits for one. SIGHUP reloads the configuration
-    Run,
+    Run {
+        /// Apply every rule, but contact no server and lend nothing. It sets lend.dry_run
+        #[arg(long)]
+        dry_run: bool,
+    },
     /// Trade a code from the dashboard for a token, and store it
     Pair(pair::Arguments),
     /// Forget the host's token, or one GPU's
@@ -43,7 +47,7 @@ pub enum Command {
     /// Show many hosts in one table. Exits 0 only if all are ready
     Fleet(fleet::Arguments),
     /// Validate the configuration, and show each value with its source
-    Check,
+    Check(Format),
     /// Find out why this rig is offline, and what to do. Disturbs no session
     Doctor(Format),
     /// Stop lending and reading GPUs, to free the driver for an upgrade or passthrough. Survives a restart

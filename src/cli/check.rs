@@ -5,49 +5,71 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use serde_json::{Map, Value, json};
 
+use super::args::Format;
 use super::{Outcome, output, success_if};
 use crate::config_loader::{ConfigError, Loaded};
 use crate::net::Connector;
-use crate::os::host;
 use crate::sheets::codes::Sheet;
 use crate::sheets::tokens::HostTokens;
-use meris_core::config::{Config, Mode, Schedule};
-use meris_core::text::printable;
+use meris_core::config::{Config, Key, Mode, Schedule};
+use meris_core::text::{on_one_line, printable};
 
 /// What a sheet holds for this host, and what is wrong with it.
 pub type SheetSummary = (String, Option<String>);
 
-pub fn run(loaded: &Loaded) -> Outcome {
+pub fn run(loaded: &Loaded, format: Format) -> Outcome {
     let config = &loaded.config;
     Connector::new(config)?;
-    for warning in &loaded.warnings {
-        output::warn(warning);
+    let sheets: Vec<SheetSummary> = [sheet(config)?, tokens_sheet(config)?].into_iter().flatten().collect();
+    let mut warnings = loaded.warnings.clone();
+    warnings.extend(sheets.iter().filter_map(|(_, note)| note.clone()));
+
+    if format.json {
+        output::json(&json!({"config_hash": config.hash(), "settings": settings(loaded), "warnings": warnings}))?;
+        return success_if(true);
     }
-    output::say(output::table(["KEY", "VALUE", "SOURCE"], loaded.effective()))?;
+    let now = crate::os::clock::wall_time();
+    let mut paragraphs = vec![output::table(["KEY", "VALUE", "SOURCE"], loaded.effective())];
     if let Some(schedule) = &config.lend.schedule {
-        show_schedule(config, schedule, crate::os::clock::wall_time())?;
+        paragraphs.push(describe_schedule(schedule, config.lend.zone(), now));
     }
-    for (summary, note) in [sheet(config)?, tokens_sheet(config)?].into_iter().flatten() {
-        output::say(format_args!("\n{summary}"))?;
-        if let Some(note) = note {
-            output::warn(note);
-        }
+    paragraphs.extend((1..=config.gpus.rules.len()).map(|number| describe_rule(config, number, now)));
+    paragraphs.extend(sheets.into_iter().map(|(summary, _)| summary));
+    paragraphs.push(format!("config_hash: {}", config.hash()));
+    output::say(paragraphs.join("\n\n"))?;
+    for warning in warnings {
+        output::warn(warning);
     }
     success_if(true)
 }
 
-fn show_schedule(config: &Config, schedule: &Schedule, now: Timestamp) -> io::Result<()> {
-    let zone = config.lend.zone();
-    output::say(format_args!("\n{}", describe_schedule(schedule, zone, now)))?;
-    // With a POSIX rule in TZ, or a copied /etc/localtime, the host's zone has no name that `hello` could send.
-    if config.lend.timezone.is_none() && host::local_zone(None).to_offset(now) != zone.to_offset(now) {
-        output::warn(format_args!(
-            "the schedule follows {}, but this host's clock shows another zone; set lend.timezone",
-            zone_name(zone)
-        ));
+/// Each key's value and source, by its path.
+fn settings(loaded: &Loaded) -> Map<String, Value> {
+    let values = loaded.config.without_secrets().to_json();
+    let entry = |key: &Key| json!({"value": key.get(&values), "source": loaded.source(key)});
+    Key::all().iter().map(|key| (key.path.clone(), entry(key))).collect()
+}
+
+/// Whom the rule is for, what it sets, and the week that it gives a GPU to which no other rule applies.
+fn describe_rule(config: &Config, number: usize, now: Timestamp) -> String {
+    let rule = &config.gpus.rules[number - 1];
+    let mut conditions = Vec::new();
+    if !rule.selectors.is_empty() {
+        conditions.push(format!("match = {}", json!(rule.selectors)));
     }
-    Ok(())
+    if let Some(model) = &rule.model {
+        conditions.push(format!("model = {}", json!(model)));
+    }
+    let mut lines = vec![on_one_line(&format!("rule {number}: {}", conditions.join(" and ")))];
+    for (path, value) in rule.settings() {
+        lines.push(on_one_line(&format!("{path} = {value}")));
+    }
+    if let Some(schedule) = &config.under_rules(vec![number]).lend.schedule {
+        lines.extend(describe_schedule(schedule, config.lend.zone(), now).lines().map(str::to_owned));
+    }
+    lines.join("\n  ")
 }
 
 fn describe_schedule(schedule: &Schedule, zone: &TimeZone, now: Timestamp) -> String {
@@ -137,6 +159,8 @@ fn unreadable(key: &str, path: &Path, error: io::Error) -> Result<Option<SheetSu
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::os::host;
+    use meris_core::testing::{gpu_rule, test_config};
 
     #[test]
     fn the_week_is_shown_day_by_day_with_the_next_change() {
@@ -153,5 +177,20 @@ schedule: Mon-Wed 19:00-07:00; Sun (Europe/Paris)
   Sun  00:00-24:00
 It is closed now. Next change: it opens on Mon 2026-03-30 19:00 CEST.";
         assert_eq!(describe_schedule(&schedule, &zone, "2026-03-30T10:00Z".parse().unwrap()), expected);
+    }
+
+    #[test]
+    fn a_rule_is_shown_with_its_keys_and_its_week() {
+        let mut config = test_config();
+        config.gpus.rules =
+            vec![gpu_rule(json!({"match": ["0000:01:00.0"], "model": "H100", "lend.schedule": "sa", "busy.jobs": false}))];
+        let shown = describe_rule(&config, 1, "2026-03-30T10:00Z".parse().unwrap());
+        let start = "\
+rule 1: match = [\"0000:01:00.0\"] and model = \"h100\"
+  busy.jobs = false
+  lend.schedule = \"Sat\"
+  schedule: Sat (UTC)
+    Mon  not lent";
+        assert!(shown.starts_with(start) && shown.contains("    Sat  00:00-24:00"), "{shown}");
     }
 }

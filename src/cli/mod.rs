@@ -77,7 +77,13 @@ fn dispatch(arguments: Vec<OsString>) -> Outcome {
     let config = || load_and_warn(&settings);
     // Behind `dyn`, each command's code stays apart, and `run` keeps none of the others' resident.
     let command: Pin<Box<dyn Future<Output = Outcome>>> = match command {
-        Command::Run => Box::pin(run::run(load(&settings)?, inputs(&settings))),
+        Command::Run { dry_run } => {
+            let mut inputs = inputs(&settings);
+            if dry_run {
+                inputs.flags.push(("--dry-run", "lend.dry_run".into(), "true".into()));
+            }
+            Box::pin(run::run(config_loader::load(&inputs)?, inputs))
+        }
         Command::Pair(arguments) => Box::pin(pair::run(config()?, arguments)),
         Command::Unpair(target) => Box::pin(unpair::run(config()?, target)),
         Command::Enroll(arguments) => Box::pin(enroll::run(config()?, arguments)),
@@ -87,7 +93,7 @@ fn dispatch(arguments: Vec<OsString>) -> Outcome {
         Command::Top(hosts) if hosts.is_empty() => Box::pin(top::this_machine(locate(&settings)?.location)),
         Command::Top(hosts) => Box::pin(top::other_hosts(hosts)),
         Command::Fleet(arguments) => Box::pin(fleet::run(arguments)),
-        Command::Check => return check::run(&load(&settings)?),
+        Command::Check(format) => return check::run(&load(&settings)?, format),
         Command::Doctor(format) => Box::pin(doctor::run(load(&settings), format)),
         Command::Release(target) => Box::pin(release::release(config()?, target)),
         Command::Resume(arguments) => Box::pin(release::resume(config()?, arguments)),

@@ -5,9 +5,9 @@ use std::path::Path;
 use figment::providers::{Format, Toml};
 use figment::value::{Dict, Value};
 
-use super::keys::KEYS;
 use super::{ConfigError, nesting, values};
 use crate::os::files::read_text_file;
+use meris_core::config::Key;
 use meris_core::text::printable;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -36,8 +36,8 @@ pub fn parse(path: &Path, text: &str) -> Result<Dict, ConfigError> {
         let offset = text.floor_char_boundary(error.span().map_or(0, |span| span.start));
         not_toml(offset, syntax_problem(&text[offset..], error.message()))
     })?;
-    for key in KEYS {
-        if let Some(value) = value_at(&mut table, key.path) {
+    for key in Key::all() {
+        if let Some(value) = value_at(&mut table, &key.path) {
             values::normalize(key, value);
         }
     }

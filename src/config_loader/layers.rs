@@ -3,11 +3,10 @@
 use figment::value::{Dict, Map, Value};
 use figment::{Figment, Metadata, Profile, Provider};
 
-use super::error::{bad_value, explain, source_of, unknown_key};
-use super::keys::{KEYS, Key, Kind};
-use super::{ConfigError, Inputs, file, rules, values};
+use super::error::{bad_rule, bad_value, explain, source_of, unknown_key};
+use super::{ConfigError, Inputs, file, validate, values};
 use crate::os::host;
-use meris_core::config::{Config, Lend};
+use meris_core::config::{Config, Key, Kind, keys};
 use meris_core::text::printable;
 
 pub struct Loaded {
@@ -19,19 +18,25 @@ pub struct Loaded {
 impl Loaded {
     /// Each key, its value with secrets hidden, and its source.
     pub fn effective(&self) -> impl Iterator<Item = [String; 3]> {
-        KEYS.iter().map(|key| [key.path.to_owned(), self.shown_value(key), source_of(&self.layers, key.path)])
+        Key::all().iter().map(|key| [key.path.clone(), self.shown_value(key), self.source(key)])
+    }
+
+    /// The file, variable or flag that set it, or `default`.
+    pub fn source(&self, key: &Key) -> String {
+        source_of(&self.layers, &key.path)
     }
 
     fn shown_value(&self, key: &Key) -> String {
-        let Ok(value) = self.layers.find_value(key.path) else {
+        let Ok(value) = self.layers.find_value(&key.path) else {
             return "(not set)".to_owned();
         };
-        match key.kind {
+        match key.declared.kind {
             Kind::Secrets => format!("({} hidden)", self.config.pairing.codes.len()),
             Kind::Plugins => {
                 let names: Vec<_> = self.config.telemetry.plugins.iter().map(|plugin| &plugin.name).collect();
                 format!("{names:?}")
             }
+            Kind::Rules => format!("({} below)", self.config.gpus.rules.len()),
             _ => serde_json::to_string(&value).unwrap_or_default(),
         }
     }
@@ -39,8 +44,10 @@ impl Loaded {
 
 pub fn load(inputs: &Inputs) -> Result<Loaded, ConfigError> {
     let mut file_layer = None;
+    let mut name_is_from_file = false;
     if let Some(path) = inputs.config_file() {
         let values = file::parse(&path, &file::read(&path)?)?;
+        name_is_from_file = values.contains_key("name");
         file_layer = Some(Layer { source: path.display().to_string(), values });
     }
     for (flag, path, _) in &inputs.flags {
@@ -49,20 +56,22 @@ pub fn load(inputs: &Inputs) -> Result<Loaded, ConfigError> {
         }
     }
     let layers = merge(inputs, file_layer);
-    for key in KEYS {
+    for key in Key::all() {
         check_section(&layers, key)?;
         check_value(&layers, key)?;
     }
+    check_rules(&layers)?;
 
     let mut config: Config = layers.extract().map_err(|error| explain(&layers, error))?;
+    config.name_is_from_file = name_is_from_file;
     for plugin in &mut config.telemetry.plugins {
         plugin.name = plugin.name.trim().to_lowercase();
     }
-    rules::check(&config).map_err(|(path, problem)| bad_value(&layers, path, &problem))?;
-    resolve_zone(&mut config.lend, inputs).map_err(|problem| bad_value(&layers, "lend.timezone", &problem))?;
+    validate::check(&config).map_err(|(path, problem)| bad_value(&layers, path, &problem))?;
+    resolve_zone(&mut config, inputs).map_err(|problem| bad_value(&layers, "lend.timezone", &problem))?;
 
     let mut warnings = unknown_variables(inputs);
-    warnings.extend(rules::warnings(&config));
+    warnings.extend(validate::warnings(&config));
     Ok(Loaded { config, warnings, layers })
 }
 
@@ -76,14 +85,24 @@ fn check_section(layers: &Figment, key: &Key) -> Result<(), ConfigError> {
 }
 
 pub fn check_value(layers: &Figment, key: &Key) -> Result<(), ConfigError> {
-    let Ok(value) = layers.find_value(key.path) else { return Ok(()) };
-    values::check(key, &value).map_err(|problem| bad_value(layers, key.path, &problem))
+    let Ok(value) = layers.find_value(&key.path) else { return Ok(()) };
+    values::check(key, &value).map_err(|problem| bad_value(layers, &key.path, &problem))
 }
 
-fn resolve_zone(lend: &mut Lend, inputs: &Inputs) -> Result<(), String> {
+fn check_rules(layers: &Figment) -> Result<(), ConfigError> {
+    let Ok(Value::Array(_, rules)) = layers.find_value("gpus.rules") else { return Ok(()) };
+    for (index, rule) in rules.iter().enumerate() {
+        values::check_rule(rule).map_err(|problem| bad_rule(layers, index, &problem))?;
+    }
+    Ok(())
+}
+
+fn resolve_zone(config: &mut Config, inputs: &Inputs) -> Result<(), String> {
+    let has_a_schedule = config.has_a_schedule();
+    let lend = &mut config.lend;
     if let Some(name) = &lend.timezone {
         lend.resolved_zone = host::find_zone(name).ok_or_else(|| format!("there is no time zone {name:?}"))?;
-    } else if lend.schedule.is_some() {
+    } else if has_a_schedule {
         let name = host::zone_name(inputs.variable("TZ"));
         let unknown = || format!("the schedule needs a time zone, and this host's, {name:?}, is unknown");
         lend.resolved_zone = host::find_zone(&name).ok_or_else(unknown)?;
@@ -115,7 +134,7 @@ impl Provider for Layer {
 
 /// Leaves out the variables and flags that name no key.
 pub fn merge(inputs: &Inputs, file: Option<Layer>) -> Figment {
-    let mut layers = defaults(inputs);
+    let mut layers = vec![defaults(inputs)];
     if let Some(file) = file {
         layers.push(file);
     }
@@ -123,28 +142,23 @@ pub fn merge(inputs: &Inputs, file: Option<Layer>) -> Figment {
         if let Some(key) = key_of_variable(name)
             && let Some(text) = inputs.variable(name)
         {
-            layers.push(Layer::one(name, key.path, values::from_text(key, text)));
+            layers.push(Layer::one(name, &key.path, values::from_text(key, text)));
         }
     }
     for (flag, path, text) in &inputs.flags {
         if let Some(key) = Key::at(path) {
-            layers.push(Layer::one(flag, key.path, values::from_text(key, text)));
+            layers.push(Layer::one(flag, &key.path, values::from_text(key, text)));
         }
     }
     layers.into_iter().fold(Figment::new(), Figment::merge)
 }
 
-fn defaults(inputs: &Inputs) -> Vec<Layer> {
-    let mut layers = vec![
-        Layer::one("default", "name", inputs.host_name.as_str().into()),
-        Layer::one("default", "state_dir", inputs.default_state_dir().into()),
-    ];
-    for key in KEYS {
-        if let Some(text) = key.default {
-            layers.push(Layer::one("default", key.path, values::from_text(key, text)));
-        }
-    }
-    layers
+fn defaults(inputs: &Inputs) -> Layer {
+    let mut settings = keys::defaults();
+    settings["name"] = inputs.host_name.as_str().into();
+    settings["state_dir"] = inputs.default_state_dir().into();
+    let values = serde_json::from_value(settings).expect("the defaults are a table");
+    Layer { source: "default".into(), values }
 }
 
 /// `MERIS_LOG__LEVEL` gives `log.level`, whether or not there is such a key.

@@ -7,10 +7,9 @@ use figment::Figment;
 use figment::value::{Dict, Value};
 
 use super::error::{bad_value, source_of, unknown_key};
-use super::keys::Key;
 use super::layers::{Layer, check_value, merge};
 use super::{ConfigError, Inputs, file};
-use meris_core::config::Metrics;
+use meris_core::config::Key;
 
 const STATE_DIR: &str = "state_dir";
 
@@ -62,7 +61,7 @@ fn state_dir(layers: &Figment) -> Result<PathBuf, ConfigError> {
 }
 
 fn listen(layers: &Figment) -> Option<SocketAddr> {
-    layers.extract_inner::<Metrics>("metrics").ok()?.listen
+    layers.extract_inner("metrics.listen").ok()
 }
 
 /// What can still be learnt from a broken file.

@@ -4,58 +4,88 @@
 
 use serde_json::{Map, Value, json};
 
-use super::keys::{KEYS, Key, Kind};
 use super::values::{FALSE_WORDS, TRUE_WORDS};
+use meris_core::config::{DECLARATION_KEYWORD, Declaration, Key, Kind, keys};
 
 const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/config/schema.json");
 
+/// The schema that `schemars` derives, widened to the forms in which a person may type each value.
 fn schema() -> Value {
-    let mut root = table(json!({}));
-    root["$schema"] = json!("http://json-schema.org/draft-07/schema#");
+    let mut root = keys::schema();
     root["title"] = json!("meris-agent configuration");
-    for key in KEYS {
-        let mut property = property(key);
-        property["description"] = json!(format!("Set it to {}.", key.takes));
-        let properties = &mut root["properties"];
-        let Some((section, name)) = key.path.split_once('.') else {
-            properties[key.path] = property;
-            continue;
-        };
-        if properties[section].is_null() {
-            properties[section] = table(json!({}));
-        }
-        properties[section]["properties"][name] = property;
-    }
+    widen_table(&mut root);
+    add_keys_to_rules(&mut root);
     root
 }
 
-fn table(properties: Value) -> Value {
-    json!({"type": "object", "additionalProperties": false, "properties": properties})
+fn widen_table(table: &mut Value) {
+    let table = table.as_object_mut().unwrap();
+    // A file sets only what differs from the defaults.
+    table.remove("required");
+    for field in table["properties"].as_object_mut().unwrap().values_mut() {
+        match field.as_object_mut().unwrap().remove(DECLARATION_KEYWORD) {
+            Some(declared) => widen_key(field, &serde_json::from_value(declared).unwrap()),
+            None => widen_table(field),
+        }
+    }
 }
 
-fn property(key: &Key) -> Value {
-    let list = json!({"type": "array", "items": {"type": "string"}});
-    let mut property = match key.kind {
-        Kind::Text | Kind::TextOrOff => json!({"type": "string"}),
-        Kind::Choice(words) => json!({"type": "string", "pattern": any_of(words)}),
-        Kind::Duration => json!({"type": "string", "pattern": "[0-9]"}),
-        Kind::Flag => json!({"type": ["boolean", "string"], "pattern": any_of(&[TRUE_WORDS, FALSE_WORDS].concat())}),
+fn widen_key(property: &mut Value, declared: &Declaration) {
+    let off: &[&str] = if declared.can_be_off { &["off"] } else { &[] };
+    let mut types = vec!["string"];
+    match &declared.kind {
+        Kind::Text | Kind::Path => {}
+        Kind::Choice(words) => {
+            property["pattern"] = json!(any_of(&words.iter().map(String::as_str).collect::<Vec<_>>()));
+        }
+        Kind::Duration { .. } => property["pattern"] = json!(pattern_or("[0-9]", off)),
+        Kind::Flag => {
+            types.push("boolean");
+            property["pattern"] = json!(any_of(&[TRUE_WORDS, FALSE_WORDS].concat()));
+        }
         Kind::Number { min, max } => {
-            json!({"type": ["number", "string"], "minimum": min, "maximum": max, "pattern": "^[^!-~]*[-+.0-9eE]+[^!-~]*$"})
+            types.push("number");
+            property.as_object_mut().unwrap().remove("format");
+            property["minimum"] = json!(min);
+            property["maximum"] = json!(max);
+            property["pattern"] = json!(pattern_or("^[^!-~]*[-+.0-9eE]+[^!-~]*$", off));
         }
-        Kind::List | Kind::Words | Kind::Secrets | Kind::Command => list,
-        Kind::Plugins => {
-            let env = json!({"type": "object", "additionalProperties": {"type": "string"}});
-            let mut plugin = table(json!({"name": {"type": "string"}, "command": list, "env": env}));
-            plugin["required"] = json!(["name", "command"]);
-            json!({"type": "array", "items": plugin})
-        }
-    };
-    if key.can_be_off() {
-        property["type"] = json!(["string", "boolean"]);
+        _ => types = vec!["array"],
+    }
+    if declared.can_be_off {
+        types.push("boolean");
         property["not"] = json!({"const": true});
     }
-    property
+    property["type"] = if let [only] = types[..] { json!(only) } else { json!(types) };
+    if let Some(default) = &declared.default {
+        property["default"] = default.clone();
+    }
+    let meaning = property["description"].as_str().expect("a key has a doc comment");
+    property["description"] = json!(format!("{meaning} Set it to {}.", declared.takes));
+    property["x-reloads"] = json!(declared.reloads);
+}
+
+/// A rule takes each of its keys both in its table and by its whole path.
+fn add_keys_to_rules(root: &mut Value) {
+    let mut rule = root["properties"]["gpus"]["properties"]["rules"]["items"].take();
+    rule["additionalProperties"] = json!(false);
+    rule["properties"]["match"].as_object_mut().unwrap().remove("default");
+    rule["properties"]["model"].as_object_mut().unwrap().remove("default");
+    for key in Key::all().iter().filter(|key| key.declared.is_per_gpu) {
+        let (table_name, name) = key.path.split_once('.').unwrap();
+        let mut property = root["properties"][table_name]["properties"][name].clone();
+        property.as_object_mut().unwrap().retain(|keyword, _| !["default", "x-reloads"].contains(&keyword.as_str()));
+        let table = &mut rule["properties"][table_name];
+        table["type"] = json!("object");
+        table["additionalProperties"] = json!(false);
+        table["properties"][name] = property.clone();
+        rule["properties"][&key.path] = property;
+    }
+    root["properties"]["gpus"]["properties"]["rules"]["items"] = rule;
+}
+
+fn pattern_or(pattern: &str, words: &[&str]) -> String {
+    if words.is_empty() { pattern.to_owned() } else { format!("{pattern}|{}", any_of(words)) }
 }
 
 /// Any of `words`, in any letter case and with any padding. Go, Python and JavaScript share no flag for either.

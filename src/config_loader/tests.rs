@@ -1,8 +1,8 @@
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use tempfile::TempDir;
 
-use super::keys::{KEYS, Key, Kind};
 use super::*;
 use meris_core::config::*;
 
@@ -185,7 +185,7 @@ fn the_examples_load_and_the_manual_names_every_key() {
         "it claims to hold the defaults"
     );
     assert_eq!(config(include_str!("../../config/per-card.toml"), &[]).mode, Mode::PerCard);
-    for key in KEYS {
+    for key in Key::all() {
         assert!(include_str!("../../docs/configuration.md").contains(&format!("| `{}` |", key.path)), "{}", key.path);
     }
 }
@@ -193,7 +193,7 @@ fn the_examples_load_and_the_manual_names_every_key() {
 #[test]
 fn the_lending_rules_have_their_defaults() {
     let config = config("", &[]);
-    assert_eq!(config.busy.memory_used, MemoryLimit::Bytes(3 << 30));
+    assert_eq!(config.busy.memory_used, MemoryLimit::Auto);
     assert_eq!(config.lend.schedule, None);
     assert!(!config.lend.on_battery && !config.lend.when_faulty && config.lend.check.is_empty());
     assert_eq!([config.lend.check_every.as_secs(), config.lend.return_after.as_secs()], [60, 30]);
@@ -225,7 +225,7 @@ fn a_checks_arguments_are_passed_on_exactly() {
 
 #[test]
 fn typographic_quotes_are_refused_for_every_key_from_every_source() {
-    for key in KEYS {
+    for key in Key::all() {
         for quoted in ["“x”", "‘x’", "„x“", "« x »", "“x", "x”"] {
             let in_file = format!("{} = '{quoted}'", key.path);
             let in_a_list = format!("{} = ['y', '{quoted}']", key.path);
@@ -233,10 +233,10 @@ fn typographic_quotes_are_refused_for_every_key_from_every_source() {
                 refusal(&in_file, &[]),
                 refusal(&in_a_list, &[]),
                 refusal("", &[(&key.variable(), quoted)]),
-                load_with("", &[], &[(key.path, quoted)]).err().expect("a refusal").to_string(),
+                load_with("", &[], &[(&key.path, quoted)]).err().expect("a refusal").to_string(),
             ];
             for refusal in refusals {
-                assert!(refusal.contains(key.path) && refusal.contains("typographic quotes"), "{refusal}");
+                assert!(refusal.contains(&key.path) && refusal.contains("typographic quotes"), "{refusal}");
             }
         }
     }
@@ -249,34 +249,111 @@ fn typographic_quotes_are_refused_for_every_key_from_every_source() {
 
 /// A valid value that is not the key's default.
 fn another_value(key: &Key) -> &'static str {
-    match (key.path, key.kind) {
+    match (key.path.as_str(), &key.declared.kind) {
         ("server", _) => "'https://meris.test'",
-        ("busy.memory_used" | "metrics.listen" | "log.level", _) => "'off'",
+        ("busy.memory_used" | "metrics.listen" | "log.level" | "history.keep", _) => "'off'",
         ("mode", _) => "'per-card'",
         ("on_fatal", _) => "'hold'",
         ("log.format", _) => "'json'",
         ("lend.schedule", _) => "'Sat'",
         ("lend.timezone", _) => "'Asia/Tokyo'",
+        ("gpus.include" | "gpus.exclude", _) => "['0000:01:00.0']",
         (_, Kind::Plugins) => "[{name = 'p', command = ['p']}]",
-        (_, Kind::List | Kind::Words | Kind::Secrets | Kind::Command) => "['sysfs']",
+        (_, Kind::Rules) => "[{match = ['0000:01:00.0'], model = 'H100', lend.schedule = 'Sat', busy.jobs = false}]",
+        (_, Kind::List | Kind::Words | Kind::Programs | Kind::Secrets | Kind::Command) => "['sysfs']",
+        (_, Kind::Flag) if key.declared.default == Some(true.into()) => "false",
         (_, Kind::Flag) => "true",
         (_, Kind::Number { .. }) => "77",
-        (_, Kind::Duration) => "'7s'",
+        (_, Kind::Duration { .. }) => "'7s'",
         _ => "'other'",
     }
 }
 
+/// The defaults but for `key`. The port's certificate and key come as a pair, so they are always there.
+fn config_with_another(key: Option<&Key>) -> Config {
+    let mut lines = BTreeMap::from([("metrics.tls_cert", "'a'"), ("metrics.tls_key", "'b'")]);
+    if let Some(key) = key {
+        lines.insert(&key.path, another_value(key));
+    }
+    let file: String = lines.iter().map(|(path, value)| format!("{path} = {value}\n")).collect();
+    config(file, &[])
+}
+
 #[test]
 fn a_reload_either_takes_each_key_or_asks_for_a_restart() {
-    let running = config("", &[]);
-    for key in KEYS {
-        let new = config(format!("{} = {}", key.path, another_value(key)), &[]);
+    let running = config_with_another(None);
+    for key in Key::all() {
+        let new = config_with_another(Some(key));
         assert_ne!(new, running, "{}", key.path);
-        let is_reloadable =
-            ["gpus.", "busy.", "lend.", "pairing.", "log.level"].iter().any(|p| key.path.starts_with(p));
-        let expected = if is_reloadable { (new.clone(), vec![]) } else { (running.clone(), vec![key.path]) };
+        let expected =
+            if key.declared.reloads { (new.clone(), vec![]) } else { (running.clone(), vec![key.path.as_str()]) };
         assert_eq!(running.reloaded(new), expected);
     }
+    for key in Key::all() {
+        let is_a_rule_of_lending = ["gpus.", "busy.", "lend."].iter().any(|table| key.path.starts_with(table));
+        assert!(key.declared.reloads || !is_a_rule_of_lending, "{}", key.path);
+    }
+}
+
+#[test]
+fn the_hash_follows_every_key_but_the_codes() {
+    let hash = config_with_another(None).hash();
+    for key in Key::all() {
+        assert_eq!(config_with_another(Some(key)).hash() == hash, key.path == "pairing.codes", "{}", key.path);
+    }
+}
+
+#[test]
+fn the_hash_is_the_same_for_another_layout_host_or_secret() {
+    let one = "busy.window = '1m'\nbusy.memory_used = '1GiB'\nlend.schedule = 'sa-su'\nlog.level = 'Warning'
+        gpus.rules = [{model = 'H100', lend = {return_after = '60s', max_temperature = '70'}}]
+        telemetry.plugins = [{name = 'p', command = ['p'], env.KEY = 'one'}]";
+    let other = "mode = 'per-host'\nlog.level = 'warn'\n[lend]\nschedule = 'Sat,Sun'\n[busy]\nmemory_used = '1024MiB'
+        [[gpus.rules]]\nmodel = 'h100'\n'lend.max_temperature' = 70\nlend.return_after = '1m'
+        [[telemetry.plugins]]\nname = 'p'\ncommand = ['p']\nenv.KEY = 'other'";
+    let variables = [("MERIS_BUSY__WINDOW", "60000ms"), ("MERIS_NAME", "node-2")];
+    assert_eq!(config(one, &[]).hash(), config(other, &variables).hash());
+}
+
+#[test]
+fn a_rule_takes_each_of_its_keys_as_the_host_does() {
+    for key in Key::all().iter().filter(|key| key.declared.is_per_gpu) {
+        let line = format!("{} = {}", key.path, another_value(key));
+        let host = config(&line, &[]);
+        let with_rule = config(format!("[[gpus.rules]]\nmodel = 'H100'\n{line}"), &[]);
+        let gpu = with_rule.for_gpu("NVIDIA H100", |_| false);
+        assert_eq!((&*gpu.busy, &*gpu.lend), (&host.busy, &host.lend), "{line}");
+    }
+}
+
+#[test]
+fn a_rule_that_is_unclear_is_refused_by_its_number_with_the_cause() {
+    let cases = [
+        ("lend.max_temperature = 70", "give it `match`, `model` or both"),
+        ("match = []\nbusy.jobs = false", "give it `match`, `model` or both"),
+        ("model = ' '", "`model` is empty"),
+        ("match = '0000:01:00.0'", "`match` is not a list"),
+        ("match = ['0']", "index"),
+        ("modle = 'H100'", "unknown key `modle`"),
+        ("model = 'H100'\nschedule = 'Sat'", "the nearest is `lend.schedule`"),
+        ("model = 'H100'\nlend.on_battery = true", "`lend.on_battery` holds for the whole host"),
+        ("model = 'H100'\nlend.schedule = '7-9'", "`lend.schedule`: \"7-9\" could mean"),
+        ("model = 'H100'\nbusy.window = '1h'", "`busy.window`: \"1h\" is out of range"),
+        ("model = 'H100'\nbusy.util_percent = 0", "`busy.util_percent`: 0 is out of range"),
+        ("model = 'H100'\nbusy.programs = ['/usr/bin/obs']", "is a path"),
+        ("model = 'H100'\nbusy.jobs = true\n'busy.jobs' = false", "unknown key `busy`"),
+    ];
+    for (rule, cause) in cases {
+        let refusal = refusal(&format!("[[gpus.rules]]\nmodel = 'A100'\nbusy.jobs = 'no'\n[[gpus.rules]]\n{rule}"), &[]);
+        assert!(refusal.contains("rule 2 of `gpus.rules` from /") && refusal.contains(cause), "{refusal}");
+    }
+    assert!(refusal(&"[[gpus.rules]]\nmodel = 'a'\n".repeat(257), &[]).contains("over 256 items"));
+}
+
+#[test]
+fn half_of_the_ports_tls_is_refused() {
+    assert!(refusal("metrics.tls_cert = '/a'", &[]).contains("`metrics.tls_key`"));
+    assert!(refusal("metrics.tls_key = '/a'", &[]).contains("`metrics.tls_cert`"));
 }
 
 /// The state folder and the address, as text. The default folder is `/default`.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 const MAX_BYTES: usize = 256;
+const DAY: Duration = Duration::from_secs(24 * 3600);
 /// Callers add a duration to a date, so it has to stay far from overflowing.
 const LONGEST: Duration = Duration::from_secs(100 * 366 * 24 * 3600);
 
@@ -27,6 +28,17 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         return Err(too_long());
     }
     Ok(total)
+}
+
+/// `90d` or `2h 30m`, which [`parse_duration`] reads back. It has no months or years, whose lengths are odd.
+pub fn format_duration(duration: Duration) -> String {
+    let days = duration.as_secs() / DAY.as_secs();
+    let rest = duration - Duration::from_secs(days * DAY.as_secs());
+    match (days, rest.is_zero()) {
+        (0, _) => humantime::format_duration(rest).to_string(),
+        (_, true) => format!("{days}d"),
+        (_, false) => format!("{days}d {}", humantime::format_duration(rest)),
+    }
 }
 
 /// Splits `2h 30min` before each number that follows a unit.
@@ -76,6 +88,7 @@ mod tests {
         fn what_humantime_takes_means_the_same(text in "0|([0-9]{1,2}(\\.5| 0)? ?(ns|µs|ms|s|secs|m|min|h|hours|d|w) ?){1,4}") {
             if let Ok(expected) = humantime::parse_duration(&text) {
                 prop_assert_eq!(parse_duration(&text), Ok(expected));
+                prop_assert_eq!(parse_duration(&format_duration(expected)), Ok(expected));
             }
         }
     }

@@ -1,12 +1,12 @@
 //! How a person names a GPU.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use telemetry_types::PciAddress;
 
 const MAX_INDEX_DIGITS: usize = 4;
 
 /// A GPU's id or PCI address, in any letter case.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Selector(String);
 

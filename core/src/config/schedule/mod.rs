@@ -12,12 +12,10 @@ use std::str::FromStr;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use serde::Deserialize;
 
 use self::window::{DAY, DAY_NAMES, WEEK, Window};
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Schedule {
     windows: Vec<Window>,
     /// Minutes since Monday 00:00. Sorted, and none touches another.
@@ -101,15 +99,10 @@ impl FromStr for Schedule {
     fn from_str(text: &str) -> Result<Self, String> {
         let windows = parse::windows(text)?;
         let open = merged(windows.iter().flat_map(Window::minutes).collect());
-        Ok(Self { windows, open })
-    }
-}
-
-impl TryFrom<String> for Schedule {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
+        let schedule = Self { windows, open };
+        // The agent keeps it as it is written out, so that form has to fit too.
+        parse::check_length(&schedule.to_string())?;
+        Ok(schedule)
     }
 }
 

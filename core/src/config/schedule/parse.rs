@@ -5,10 +5,15 @@ use super::window::{DAY, Days, EVERY_DAY, Window};
 const MAX_BYTES: usize = 4096;
 const FULL_DAY_NAMES: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
-pub fn windows(text: &str) -> Result<Vec<Window>, String> {
+pub fn check_length(text: &str) -> Result<(), String> {
     if text.len() > MAX_BYTES {
-        return Err(format!("it is over {MAX_BYTES} characters long"));
+        return Err(format!("written out, it is over {MAX_BYTES} characters long"));
     }
+    Ok(())
+}
+
+pub fn windows(text: &str) -> Result<Vec<Window>, String> {
+    check_length(text)?;
     let mut windows = Vec::new();
     for part in text.split([';', '\n']) {
         let part = plain(part);

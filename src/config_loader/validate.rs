@@ -1,14 +1,12 @@
 //! What a well-formed configuration must still satisfy.
 
 use std::collections::HashSet;
-use std::time::Duration;
 
 use telemetry_backends::Backend;
 
-use meris_core::config::{Config, Telemetry};
+use meris_core::config::{Config, Metrics, Telemetry};
 
 const MAX_NAME_CHARS: usize = 253;
-const DAY: Duration = Duration::from_secs(24 * 3600);
 
 /// A key, and what is wrong with its value.
 pub type Problem = (&'static str, String);
@@ -18,8 +16,7 @@ pub fn check(config: &Config) -> Result<(), Problem> {
         return Err(("server", "http:// sends tokens in the clear, so off loopback it needs allow_insecure".into()));
     }
     check_name(&config.name).map_err(|problem| ("name", problem))?;
-    check_times(config)?;
-    check_paths(config)?;
+    check_tls(&config.metrics)?;
     if config.lend.check.first().is_some_and(|program| program.trim().is_empty()) {
         return Err(("lend.check", "its program is empty".into()));
     }
@@ -27,35 +24,12 @@ pub fn check(config: &Config) -> Result<(), Problem> {
     check_backends(&config.telemetry).map_err(|problem| ("telemetry.backends", problem))
 }
 
-fn check_times(config: &Config) -> Result<(), Problem> {
-    let second = Duration::from_secs(1);
-    let limits = [
-        ("telemetry.timeout", config.telemetry.timeout, second / 10..=second * 60),
-        ("busy.window", config.busy.window, second..=second * 600),
-        ("busy.leave_after", config.busy.leave_after, Duration::ZERO..=DAY),
-        ("lend.check_every", config.lend.check_every, second..=DAY),
-        ("lend.return_after", config.lend.return_after, Duration::ZERO..=DAY),
-    ];
-    for (key, time, allowed) in limits {
-        if !allowed.contains(&time) {
-            return Err((key, format!("{} is out of range", humantime::format_duration(time))));
-        }
+fn check_tls(metrics: &Metrics) -> Result<(), Problem> {
+    match (&metrics.tls_cert, &metrics.tls_key) {
+        (Some(_), None) => Err(("metrics.tls_key", "metrics.tls_cert is set, and needs its key".into())),
+        (None, Some(_)) => Err(("metrics.tls_cert", "metrics.tls_key is set, and needs its certificate".into())),
+        _ => Ok(()),
     }
-    Ok(())
-}
-
-fn check_paths(config: &Config) -> Result<(), Problem> {
-    let paths = [
-        ("state_dir", Some(&config.state_dir)),
-        ("pairing.tokens_file", config.pairing.tokens_file.as_ref()),
-        ("kubernetes.socket", config.kubernetes.socket.as_ref()),
-    ];
-    for (key, path) in paths {
-        if path.is_some_and(|path| path.as_os_str().is_empty()) {
-            return Err((key, "it is empty".into()));
-        }
-    }
-    Ok(())
 }
 
 pub fn check_name(name: &str) -> Result<String, String> {
@@ -108,6 +82,11 @@ pub fn warnings(config: &Config) -> Vec<String> {
     for plugin in &config.telemetry.plugins {
         if !listed.contains(&plugin.name) {
             warnings.push(format!("the plugin {:?} is not used; list it in telemetry.backends", plugin.name));
+        }
+    }
+    for (number, rule) in (1..).zip(&config.gpus.rules) {
+        if rule.settings().next().is_none() {
+            warnings.push(format!("rule {number} of gpus.rules sets no key; put one such as lend.schedule right under it"));
         }
     }
     warnings
