@@ -182,8 +182,9 @@ It is closed now. Next change: it opens on Mon 2026-03-30 19:00 CEST.";
     #[test]
     fn a_rule_is_shown_with_its_keys_and_its_week() {
         let mut config = test_config();
-        config.gpus.rules =
-            vec![gpu_rule(json!({"match": ["0000:01:00.0"], "model": "H100", "lend.schedule": "sa", "busy.jobs": false}))];
+        config.gpus.rules = vec![gpu_rule(
+            json!({"match": ["0000:01:00.0"], "model": "H100", "lend.schedule": "sa", "busy.jobs": false}),
+        )];
         let shown = describe_rule(&config, 1, "2026-03-30T10:00Z".parse().unwrap());
         let start = "\
 rule 1: match = [\"0000:01:00.0\"] and model = \"h100\"

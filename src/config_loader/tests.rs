@@ -344,7 +344,8 @@ fn a_rule_that_is_unclear_is_refused_by_its_number_with_the_cause() {
         ("model = 'H100'\nbusy.jobs = true\n'busy.jobs' = false", "unknown key `busy`"),
     ];
     for (rule, cause) in cases {
-        let refusal = refusal(&format!("[[gpus.rules]]\nmodel = 'A100'\nbusy.jobs = 'no'\n[[gpus.rules]]\n{rule}"), &[]);
+        let refusal =
+            refusal(&format!("[[gpus.rules]]\nmodel = 'A100'\nbusy.jobs = 'no'\n[[gpus.rules]]\n{rule}"), &[]);
         assert!(refusal.contains("rule 2 of `gpus.rules` from /") && refusal.contains(cause), "{refusal}");
     }
     assert!(refusal(&"[[gpus.rules]]\nmodel = 'a'\n".repeat(257), &[]).contains("over 256 items"));

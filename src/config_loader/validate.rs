@@ -86,7 +86,8 @@ pub fn warnings(config: &Config) -> Vec<String> {
     }
     for (number, rule) in (1..).zip(&config.gpus.rules) {
         if rule.settings().next().is_none() {
-            warnings.push(format!("rule {number} of gpus.rules sets no key; put one such as lend.schedule right under it"));
+            warnings
+                .push(format!("rule {number} of gpus.rules sets no key; put one such as lend.schedule right under it"));
         }
     }
     warnings

@@ -29,9 +29,15 @@ pub enum Kind {
     Path,
     /// One of these words, in any letter case.
     Choice(Vec<String>),
-    Duration { min: String, max: String },
+    Duration {
+        min: String,
+        max: String,
+    },
     Flag,
-    Number { min: f64, max: f64 },
+    Number {
+        min: f64,
+        max: f64,
+    },
     List,
     /// A list in which letter case means nothing.
     Words,

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Busy, Config, Key, Lend, Selector, keys};
 
-/// A GPU must fit both `selectors` and `model`, where the rule has both.
+/// A GPU must fit both `match` and `model`, where the rule has both.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "WrittenRule")]
 pub struct GpuRule {
