@@ -49,7 +49,7 @@ impl Explanation {
             Some(GpuState::Withheld) => self.explain_withheld(status, &gpu.withheld),
             Some(GpuState::Offline) => self.why = why_offline(status, gpu),
             Some(GpuState::Released) => self.why = "`meris-agent resume` lends it again".into(),
-            Some(GpuState::Offered | GpuState::Paused) | None => {}
+            Some(GpuState::Offered | GpuState::DryRun | GpuState::Paused) | None => {}
         }
     }
 

@@ -19,7 +19,7 @@ pub fn of_gpu(gpu: &GpuReport) -> Style {
 
 pub fn of_state(state: GpuState) -> Style {
     match state {
-        GpuState::Offered => GOOD,
+        GpuState::Offered | GpuState::DryRun => GOOD,
         GpuState::Busy => NOTICE,
         GpuState::Withheld => WITHHELD,
         GpuState::Paused | GpuState::Released => ACCENT,

@@ -38,6 +38,9 @@ use crate::protocol::messages::Host;
 use crate::state::{Change, Pauses, State, XidFault};
 use crate::status::Status;
 
+/// Readings and connection events come in bursts, one for each GPU. A burst gets one review, this long after its
+/// start, so that the cost grows with the number of GPUs and not with its square.
+const BURST: Duration = Duration::from_millis(25);
 const SHUTDOWN_DEADLINE: Duration = Duration::from_millis(1500);
 /// A sheet may hold a code for a removed device, so an exit waits for the sheets, though not on a dead mount for ever.
 const SHEET_PATIENCE: Duration = Duration::from_secs(30);
@@ -64,9 +67,8 @@ pub struct Agent {
     reloads: Reloads,
     /// When the last event came.
     uptime: Duration,
-    /// The second, on each clock, in which every GPU was last judged. `None` if a rule has had news since.
-    judged_in: Option<(u64, i64)>,
-    plan_is_outdated: bool,
+    /// Set while events wait for their review.
+    review_at: Option<Duration>,
     shutdown: Option<Shutdown>,
 }
 
@@ -91,8 +93,7 @@ impl Agent {
             sessions: Sessions::new(seed),
             reloads: Reloads::default(),
             uptime: Duration::ZERO,
-            judged_in: None,
-            plan_is_outdated: true,
+            review_at: Some(Duration::ZERO),
             shutdown: None,
             lending,
             config,
@@ -103,27 +104,19 @@ impl Agent {
 
     /// When the next `Event::Tick` is due. It is never more than a second away.
     pub fn deadline(&self) -> Duration {
-        if self.plan_is_outdated {
-            return self.uptime;
-        }
         let shutdown = self.shutdown.map(|shutdown| shutdown.deadline);
-        let others = [self.sessions.deadline(), self.pairer.deadline(self.uptime), shutdown];
+        let others = [self.sessions.deadline(), self.pairer.deadline(self.uptime), self.review_at, shutdown];
         others.into_iter().flatten().fold(self.prober.deadline(&self.config), Duration::min)
     }
 
     pub fn handle(&mut self, now: Now, event: Event) -> Vec<Command> {
         self.uptime = now.uptime;
-        match event {
-            // These can come by the thousand, so what follows from them waits for the tick that they make due.
-            Event::Connection(id, event) => self.handle_connection(now, id, event),
-            Event::Tick => {
-                self.tick(now);
-                self.follow_up(now);
-            }
-            event => {
-                self.take_in(now, event);
-                self.follow_up(now);
-            }
+        let comes_in_bursts = matches!(event, Event::Probe(_) | Event::Connection(..));
+        self.take_in(now, event);
+        if comes_in_bursts {
+            self.review_at.get_or_insert(now.uptime + BURST);
+        } else {
+            self.review(now);
         }
         self.out.take_commands()
     }
@@ -158,72 +151,37 @@ impl Agent {
     /// Passes an event to the part that it concerns.
     fn take_in(&mut self, now: Now, event: Event) {
         match event {
+            Event::Tick => {}
             Event::Probe(events) => self.probe(now, events),
+            Event::Connection(id, event) => self.handle_connection(now, id, event),
             Event::Pairing(event) => self.handle_pairing(now, event),
             Event::StateFileChanged => self.storage.read_again(),
             Event::StateSynced(result) => self.storage.synced(now.uptime, result, &mut self.out),
             Event::FolderChecked(result) => self.out.warn(Topic::Folder, result.err()),
             Event::TrustReloaded(result) => self.out.warn(Topic::Trust, result.err()),
-            Event::CodesRead(sheet) => {
-                self.pairer.codes_read(now.uptime, &self.config, sheet, &mut self.out);
-                // A rejection is stored together with the codes at hand, and may have been waiting for them.
-                self.plan_is_outdated = true;
-            }
+            Event::CodesRead(sheet) => self.pairer.codes_read(now.uptime, &self.config, sheet, &mut self.out),
             Event::TokensRead(sheet) => self.pairer.tokens_read(sheet, &mut self.out),
             Event::ConfigRead(result) => self.reload(now, result),
-            Event::PausesRead(pauses) => self.rules().paused.pauses = pauses,
-            Event::PowerRead { on_battery } => self.rules().battery.on_battery = Some(on_battery),
-            Event::CheckFinished(result) => self.rules().check.finished(result),
-            Event::KubernetesLine(line) => self.rules().kubernetes.take_line(now.uptime, &line),
+            Event::PausesRead(pauses) => self.lending.rules.paused.pauses = pauses,
+            Event::PowerRead { on_battery } => self.lending.rules.battery.on_battery = Some(on_battery),
+            Event::CheckFinished(result) => self.lending.rules.check.finished(result),
+            Event::KubernetesLine(line) => self.lending.rules.kubernetes.take_line(now.uptime, &line),
             Event::Woke => self.woke(now),
             Event::Stop => self.begin_shutdown(now, None),
-            Event::Tick | Event::Connection(..) => unreachable!("`handle` takes these itself"),
         }
     }
 
-    /// For giving a rule news, after which every GPU is judged again.
-    fn rules(&mut self) -> &mut lending::Rules {
-        self.judged_in = None;
-        &mut self.lending.rules
-    }
-
-    fn tick(&mut self, now: Now) {
-        if now.uptime >= self.prober.deadline(&self.config) {
-            self.probe(now, Vec::new());
-        }
-        self.update_sessions(now);
+    /// Works everything out again from what is known now, so that no event has to say what it has changed.
+    fn review(&mut self, now: Now) {
+        self.review_at = None;
+        self.judge_gpus(now);
+        self.plan_sessions(now);
+        self.advance_pairing(now);
         let (sessions, mut context) = self.sessions(now);
         sessions.tick(&mut context);
-    }
-
-    /// Acts on whatever the event has changed.
-    fn follow_up(&mut self, now: Now) {
-        self.update_sessions(now);
-        self.advance_pairing(now);
         self.lending.rules.check.run_if_due(now.uptime, &self.config.lend, &mut self.out);
         self.storage.advance(now.uptime, &mut self.out);
         self.exit_if_finished(now);
-    }
-
-    /// Brings the GPUs in line with the state, the verdicts with the GPUs, and the sessions with the verdicts.
-    fn update_sessions(&mut self, now: Now) {
-        loop {
-            if self.storage.has_changed() {
-                self.storage.acknowledge();
-                self.inventory.recall(self.storage.state());
-                self.probe(now, Vec::new());
-                self.judged_in = None;
-                self.plan_is_outdated = true;
-            }
-            self.judge_gpus(now);
-            if self.plan_is_outdated {
-                self.replan(now);
-            }
-            // Planning stores what the server has said of the tokens, which can change the plan again.
-            if !self.storage.has_changed() {
-                return;
-            }
-        }
     }
 
     fn probe(&mut self, now: Now, events: Vec<ProbeEvent>) {
@@ -236,10 +194,6 @@ impl Agent {
         }
         for id in update.forgotten {
             self.storage.change(Change::GpuForgotten(id));
-        }
-        if update.gpus_changed {
-            self.judged_in = None;
-            self.plan_is_outdated = true;
         }
         if update.gpus_changed && self.inventory.started {
             self.gpu_log.log_changes(&self.inventory, &mut self.out);
@@ -255,24 +209,18 @@ impl Agent {
             self.storage.record_xid(fault);
         }
         let (lending, situation, out) = self.lending(now);
-        let holds_changed = lending.gpu_was_read(&situation, &read.id, out);
-        self.plan_is_outdated |= holds_changed;
+        lending.gpu_was_read(&situation, &read.id, out);
     }
 
-    /// Time alone changes verdicts, so each new second counts as news.
+    /// Brings the GPUs in line with the state and the settings, and the verdicts with the GPUs.
     fn judge_gpus(&mut self, now: Now) {
-        let second = (now.uptime.as_secs(), now.wall.as_second());
-        if self.judged_in == Some(second) {
-            return;
-        }
-        self.judged_in = Some(second);
+        self.inventory.recall(self.storage.state());
+        self.probe(now, Vec::new());
         let (lending, situation, out) = self.lending(now);
-        let holds_changed = lending.judge_all(&situation, out);
-        self.plan_is_outdated |= holds_changed;
+        lending.judge_all(&situation, out);
     }
 
-    fn replan(&mut self, now: Now) {
-        self.plan_is_outdated = false;
+    fn plan_sessions(&mut self, now: Now) {
         self.store_token_news();
         let mut slots = Vec::new();
         if self.shutdown.is_none() {
@@ -304,15 +252,11 @@ impl Agent {
     fn handle_connection(&mut self, now: Now, id: SessionId, event: ConnectionEvent) {
         // A `hello` must not go out on verdicts that time has overtaken.
         if matches!(event, ConnectionEvent::Opened) {
-            self.update_sessions(now);
+            self.judge_gpus(now);
+            self.plan_sessions(now);
         }
         let (sessions, mut context) = self.sessions(now);
-        let consequence = sessions.handle(id, event, &mut context);
-        self.plan_is_outdated |= consequence.needs_new_plan;
-        if let Some(token) = consequence.welcomed {
-            let device = self.storage.state().devices.iter().find(|device| device.token == token);
-            self.plan_is_outdated |= device.is_some_and(token_news::learns_from_a_welcome);
-        }
+        sessions.handle(id, event, &mut context);
     }
 
     fn handle_pairing(&mut self, now: Now, event: PairingEvent) {
@@ -323,8 +267,10 @@ impl Agent {
     fn advance_pairing(&mut self, now: Now) {
         let (pairer, sessions, mut context) = self.pairer(now);
         pairer.take_listed_tokens(&mut context, |token| sessions.stop_of(token).is_some());
-        // The sessions that have just taken a token need no code.
-        self.update_sessions(now);
+        // A session that has just taken a token needs no code.
+        if self.sessions.reports().any(|session| session.state.needs_an_operator()) {
+            self.plan_sessions(now);
+        }
         let (pairer, _, mut context) = self.pairer(now);
         pairer.advance(&mut context);
     }
@@ -338,8 +284,6 @@ impl Agent {
         self.lending.reconsider_use(&self.inventory, &new);
         self.config = new;
         self.inventory.settings_changed();
-        self.probe(now, Vec::new());
-        self.judged_in = None;
     }
 
     fn woke(&mut self, now: Now) {
@@ -347,7 +291,7 @@ impl Agent {
         self.out.log(LogLine::new(LogLevel::Info, "suspend", message));
         self.inventory.forget_readings();
         self.lending.forget_samples();
-        self.rules().check.run_soon();
+        self.lending.rules.check.run_soon();
         let (sessions, mut context) = self.sessions(now);
         sessions.woke(&mut context);
     }
@@ -357,13 +301,13 @@ impl Agent {
         self.pairer.stop();
         // The state may have been deleted since the last look, and this is the last chance to put it back.
         self.storage.read_again();
-        self.plan_is_outdated = true;
     }
 
     fn exit_if_finished(&mut self, now: Now) {
         let Some(shutdown) = self.shutdown else {
             if let Some(fatal) = self.reason_to_give_up(now) {
                 self.begin_shutdown(now, Some(fatal));
+                self.review(now);
             }
             return;
         };

@@ -14,8 +14,6 @@ const SLOW_SYNC: Duration = Duration::from_secs(15);
 pub struct Storage {
     state: State,
     unsaved: Vec<Change>,
-    /// The state differs from what the rest of the agent last acted on.
-    has_changed: bool,
     /// The disk may hold something that `state` doesn't, or lack something that it does.
     needs_sync: bool,
     sync: Option<Sync>,
@@ -33,7 +31,7 @@ struct Sync {
 impl Storage {
     /// It syncs once at the start, which clears the notes of any `unpair` that ran before the agent did.
     pub fn new(state: State) -> Self {
-        Self { state, unsaved: Vec::new(), has_changed: false, needs_sync: true, sync: None, retry_at: None }
+        Self { state, unsaved: Vec::new(), needs_sync: true, sync: None, retry_at: None }
     }
 
     pub fn state(&self) -> &State {
@@ -44,7 +42,6 @@ impl Storage {
     pub fn change(&mut self, change: Change) {
         self.state.apply(&change);
         self.unsaved.push(change);
-        self.has_changed = true;
         self.needs_sync = true;
     }
 
@@ -55,15 +52,6 @@ impl Storage {
         if !self.unsaved[being_saved..].iter().any(is_the_same) {
             self.change(Change::XidSeen(fault));
         }
-    }
-
-    pub fn has_changed(&self) -> bool {
-        self.has_changed
-    }
-
-    /// Says that the rest of the agent is acting on the state as it is now.
-    pub fn acknowledge(&mut self) {
-        self.has_changed = false;
     }
 
     pub fn read_again(&mut self) {
@@ -134,7 +122,6 @@ impl Storage {
         for change in &self.unsaved {
             state.apply(change);
         }
-        self.has_changed |= state != self.state;
         self.state = state;
     }
 }

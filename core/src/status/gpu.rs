@@ -79,19 +79,22 @@ pub struct Pod {
 }
 
 /// A GPU's state as the server sees it. The first that fits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, IntoStaticStr, VariantArray)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, IntoStaticStr, VariantArray)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum GpuState {
     Released,
     Withheld,
-    /// On no welcomed connection.
+    /// Left out by the settings, not readable, or on no welcomed connection.
+    #[default]
     Offline,
     /// By the server.
     Paused,
     /// Its session says so, even if for another GPU's sake.
     Busy,
     Offered,
+    /// It would be offered, were this not a dry run.
+    DryRun,
 }
 
 impl GpuState {
@@ -99,6 +102,11 @@ impl GpuState {
 
     pub fn name(self) -> &'static str {
         self.into()
+    }
+
+    /// Of a verdict: whether the GPU belongs in its session's `hello`.
+    pub fn is_in_session(self) -> bool {
+        matches!(self, Self::Busy | Self::Offered)
     }
 }
 

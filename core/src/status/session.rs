@@ -23,6 +23,7 @@ pub enum SessionState {
     Replaced,
     Outdated,
     Withheld,
+    DryRun,
     /// A state that only a newer agent knows.
     #[serde(other)]
     Unknown,
@@ -53,6 +54,7 @@ impl SessionState {
             Self::Replaced => "was replaced by another connection",
             Self::Outdated => "was refused as outdated",
             Self::Withheld => "is withheld",
+            Self::DryRun => "is in a dry run",
             Self::Unknown => "is in a state that this version doesn't know",
         }
     }
@@ -66,9 +68,9 @@ impl SessionState {
         self.is_stopped() || matches!(self, Self::Unpaired | Self::Foreign)
     }
 
-    /// Withholding is the owner's wish and no fault, so it counts.
+    /// Withholding and a dry run are the owner's wish and no fault, so they count.
     pub fn is_working(self) -> bool {
-        matches!(self, Self::Connected | Self::Withheld)
+        matches!(self, Self::Connected | Self::Withheld | Self::DryRun)
     }
 }
 

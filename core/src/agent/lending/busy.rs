@@ -8,7 +8,8 @@ use crate::config;
 
 const GIB: f64 = (1_u64 << 30) as f64;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Cause {
     /// The mean load, in percent, is at the threshold or above.
     Load(f64),
@@ -21,6 +22,10 @@ pub enum Cause {
 }
 
 impl Cause {
+    pub fn name(&self) -> &'static str {
+        self.into()
+    }
+
     pub fn describe(self) -> String {
         match self {
             Self::Load(percent) => format!("{percent:.0}% load"),

@@ -28,26 +28,7 @@ use super::command::LogLine;
 use super::gpus::{Gpu, Inventory};
 use super::outbox::{Outbox, Topic};
 use crate::config::{Config, LogLevel};
-
-/// The first that fits.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Verdict {
-    /// Out of service, and not read.
-    Released,
-    /// Left out by the settings, or not readable.
-    NotLendable,
-    /// Kept out of its session, whatever the server's settings.
-    Withheld,
-    /// In its session, and reported as in use.
-    Busy,
-    Free,
-}
-
-impl Verdict {
-    pub fn is_in_session(self) -> bool {
-        matches!(self, Self::Busy | Self::Free)
-    }
-}
+use crate::status::GpuState;
 
 #[derive(Default)]
 pub struct Lending {
@@ -78,45 +59,50 @@ impl Lending {
         lending
     }
 
-    pub fn verdict(&self, id: &str, gpu: &Gpu) -> Verdict {
+    /// The state that the GPU would have in a connected session of its own.
+    pub fn verdict(&self, id: &str, gpu: &Gpu) -> GpuState {
         if gpu.released {
-            return Verdict::Released;
+            return GpuState::Released;
         }
         if !gpu.is_lendable() {
-            return Verdict::NotLendable;
+            return GpuState::Offline;
         }
         // A GPU that the rules haven't been asked about is never offered.
-        let Some(standing) = self.gpus.get(id) else { return Verdict::Withheld };
+        let Some(standing) = self.gpus.get(id) else { return GpuState::Withheld };
         if !standing.holds.is_empty() {
-            return Verdict::Withheld;
+            return GpuState::Withheld;
         }
-        if standing.busy.is_some() { Verdict::Busy } else { Verdict::Free }
+        if standing.busy.is_some() { GpuState::Busy } else { GpuState::Offered }
     }
 
     pub fn standing(&self, id: &str) -> Option<&Standing> {
         self.gpus.get(id)
     }
 
-    /// Takes in a GPU's new reading. Says whether the reasons for withholding it have changed.
-    pub fn gpu_was_read(&mut self, situation: &Situation, id: &str, out: &mut Outbox) -> bool {
-        let Some(gpu) = situation.inventory.gpus.get(id) else { return false };
-        let standing = self.gpus.entry(id.to_owned()).or_default();
-        standing.busy_rule.observe(situation.now.uptime, gpu, &situation.config.busy);
-        self.judge(situation, id, gpu, out)
+    /// Whether a GPU is withheld because its owner wants it, and not for the hour or its health.
+    pub fn is_taken_by_owner(&self, standing: &Standing, now: Duration) -> bool {
+        let has_a_pod = standing.holds.contains_key(&Reason::Kubernetes) && self.rules.kubernetes.kubelet_is_up(now);
+        has_a_pod || standing.holds.contains_key(&Reason::Paused)
     }
 
-    /// Asks every rule about every GPU. Says whether the reasons for withholding any have changed.
-    pub fn judge_all(&mut self, situation: &Situation, out: &mut Outbox) -> bool {
+    /// Takes in a GPU's new reading.
+    pub fn gpu_was_read(&mut self, situation: &Situation, id: &str, out: &mut Outbox) {
+        let Some(gpu) = situation.inventory.gpus.get(id) else { return };
+        let standing = self.gpus.entry(id.to_owned()).or_default();
+        standing.busy_rule.observe(situation.now.uptime, gpu, &situation.config.busy);
+        self.judge(situation, id, gpu, out);
+    }
+
+    /// Asks every rule about every GPU.
+    pub fn judge_all(&mut self, situation: &Situation, out: &mut Outbox) {
         self.gpus.retain(|id, _| situation.inventory.gpus.contains_key(id));
         self.rules.forget_missing_gpus(situation.inventory);
         out.warn(Topic::NoSensor, heat::missing_sensor_warning(situation));
         out.warn(Topic::Pauses, self.rules.paused.pauses.unreadable.clone());
 
-        let mut has_changed = false;
         for (id, gpu) in &situation.inventory.gpus {
-            has_changed |= self.judge(situation, id, gpu, out);
+            self.judge(situation, id, gpu, out);
         }
-        has_changed
     }
 
     pub fn reconsider_use(&mut self, inventory: &Inventory, new_config: &Config) {
@@ -133,18 +119,15 @@ impl Lending {
         }
     }
 
-    fn judge(&mut self, situation: &Situation, id: &str, gpu: &Gpu, out: &mut Outbox) -> bool {
+    fn judge(&mut self, situation: &Situation, id: &str, gpu: &Gpu, out: &mut Outbox) {
         let now = situation.now;
         let standing = self.gpus.entry(id.to_owned()).or_default();
         let subject = Subject { id, state: gpu, reading: gpu.history.reading(now.uptime) };
 
-        let mut has_changed = false;
         for &reason in Reason::ALL {
             let answer = self.rules.answer(reason, situation, subject);
             let old = standing.holds.remove(&reason);
-            let old_cause = old.as_ref().map(Hold::has_a_known_cause);
             let new = Hold::next(old, reason, answer, now, situation.config.lend.return_after);
-            has_changed |= old_cause != new.as_ref().map(Hold::has_a_known_cause);
             if let Some(hold) = new {
                 standing.holds.insert(reason, hold);
             }
@@ -161,7 +144,6 @@ impl Lending {
         if situation.inventory.started && gpu.is_lendable() {
             standing.log_change(id, out);
         }
-        has_changed
     }
 }
 

@@ -7,14 +7,13 @@ use super::heat::HeatRule;
 use super::kubernetes::KubernetesRule;
 use super::paused::PauseRule;
 use super::rule::{Answer, Reason, Situation, Subject};
-use super::schedule::ScheduleRule;
+use super::schedule;
 use crate::agent::gpus::Inventory;
 use crate::config::Config;
 
 #[derive(Default)]
 pub struct Rules {
     pub paused: PauseRule,
-    schedule: ScheduleRule,
     heat: HeatRule,
     pub battery: BatteryRule,
     pub check: CheckRule,
@@ -26,7 +25,7 @@ impl Rules {
     pub(super) fn answer(&mut self, reason: Reason, situation: &Situation, gpu: Subject) -> Answer {
         match reason {
             Reason::Paused => self.paused.answer(situation, gpu),
-            Reason::Schedule => self.schedule.answer(situation),
+            Reason::Schedule => schedule::answer(situation),
             Reason::Heat => self.heat.answer(situation, gpu),
             Reason::Battery => self.battery.answer(situation),
             Reason::Check => self.check.answer(situation),
@@ -36,7 +35,6 @@ impl Rules {
     }
 
     pub fn settings_changed(&mut self, old: &Config, new: &Config) {
-        self.schedule.settings_changed();
         self.check.settings_changed(&old.lend, &new.lend);
     }
 

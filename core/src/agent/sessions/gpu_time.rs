@@ -1,39 +1,95 @@
-//! Each GPU's state as the server sees it, and the time that it has spent in each.
+//! How each GPU stands and why, how often its owner has taken it back, and the time that it has spent in each state.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use crate::agent::gpus::Inventory;
-use crate::agent::lending::Verdict;
+use super::Context;
+use crate::agent::gpus::{Gpu, Inventory};
+use crate::agent::lending::Standing;
 use crate::status::{GpuState, Named, SessionReport, SessionState};
 
-impl GpuState {
-    pub fn of(verdict: Verdict, session: Option<&SessionReport>) -> Self {
-        match verdict {
-            Verdict::Released => Self::Released,
-            Verdict::Withheld => Self::Withheld,
-            Verdict::NotLendable => Self::Offline,
-            Verdict::Busy | Verdict::Free => session.map_or(Self::Offline, Self::in_session),
+/// How a GPU stands at one moment.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Condition {
+    pub state: GpuState,
+    /// The first reason that it is withheld for, or the cause of busy, or `other_gpu`.
+    pub reason: Option<&'static str>,
+    /// The same in words. It may name a program, a user or a pod.
+    pub detail: String,
+    /// The program that makes it busy, and whose it is, such as `python3 (alice)`.
+    pub who: Option<String>,
+    /// Its owner uses it, has paused it, or has given it to a pod.
+    is_taken: bool,
+}
+
+impl Condition {
+    fn of(id: &str, gpu: &Gpu, session: Option<&SessionReport>, context: &Context) -> Self {
+        let verdict = context.lending.verdict(id, gpu);
+        let state = if verdict.is_in_session() { state_in(session) } else { verdict };
+        match (state, context.lending.standing(id)) {
+            (GpuState::Withheld, Some(standing)) => Self::withheld(standing, context),
+            (GpuState::Busy, Some(standing)) => Self::busy(standing),
+            (GpuState::Offline, _) => Self::offline(gpu, session),
+            _ => Self { state, ..Self::default() },
         }
     }
 
-    fn in_session(session: &SessionReport) -> Self {
-        if session.state != SessionState::Connected {
-            return Self::Offline;
+    fn withheld(standing: &Standing, context: &Context) -> Self {
+        let first = standing.holds.first_key_value();
+        Self {
+            state: GpuState::Withheld,
+            reason: first.map(|(reason, _)| reason.name()),
+            detail: first.map(|(_, hold)| hold.detail.clone()).unwrap_or_default(),
+            who: None,
+            is_taken: context.lending.is_taken_by_owner(standing, context.now),
         }
-        if session.paused == Some(true) {
-            return Self::Paused;
-        }
-        if session.last_status.is_some_and(|status| status.busy) { Self::Busy } else { Self::Offered }
     }
+
+    fn busy(standing: &Standing) -> Self {
+        let state = GpuState::Busy;
+        let Some(cause) = &standing.busy else {
+            let detail = "its session was last reported busy, and it isn't in use itself".into();
+            return Self { state, reason: Some("other_gpu"), detail, ..Self::default() };
+        };
+        Self { state, reason: Some(cause.name()), detail: cause.describe(), who: None, is_taken: true }
+    }
+
+    fn offline(gpu: &Gpu, session: Option<&SessionReport>) -> Self {
+        let detail = match (gpu.why_not_lendable(), session) {
+            (Some(why), _) => why.to_owned(),
+            (None, Some(session)) => format!("its session {}", session.state.predicate()),
+            (None, None) => String::new(),
+        };
+        Self { state: GpuState::Offline, detail, ..Self::default() }
+    }
+
+    /// Whether the change from `earlier` to this took a GPU on offer back for its owner.
+    pub fn is_arrival_after(&self, earlier: &Self) -> bool {
+        self.is_taken && matches!(earlier.state, GpuState::Offered | GpuState::DryRun)
+    }
+}
+
+/// The state of a GPU that the rules leave in its session.
+fn state_in(session: Option<&SessionReport>) -> GpuState {
+    let Some(session) = session.filter(|session| session.state == SessionState::Connected) else {
+        return GpuState::Offline;
+    };
+    if session.paused == Some(true) {
+        return GpuState::Paused;
+    }
+    if session.last_status.is_some_and(|status| status.busy) { GpuState::Busy } else { GpuState::Offered }
 }
 
 #[derive(Default)]
 pub struct GpuTimes(HashMap<String, GpuTime>);
 
+#[derive(Default)]
 pub struct GpuTime {
-    pub state: GpuState,
+    pub condition: Condition,
+    /// When it entered its present state.
     pub since: Duration,
+    /// Since the agent started.
+    pub arrivals: u64,
     /// In the order of [`GpuState::ALL`], up to `since`.
     earlier: [Duration; GpuState::ALL.len()],
 }
@@ -43,15 +99,14 @@ impl GpuTimes {
         self.0.get(id)
     }
 
-    pub fn record(&mut self, now: Duration, id: &str, state: GpuState) {
-        let Some(time) = self.0.get_mut(id) else {
-            self.0.insert(id.to_owned(), GpuTime { state, since: now, earlier: Default::default() });
-            return;
-        };
-        if time.state != state {
-            time.earlier[time.state as usize] += now - time.since;
-            time.state = state;
-            time.since = now;
+    pub(super) fn record(&mut self, id: &str, session: Option<&SessionReport>, context: &Context) {
+        let Some(gpu) = context.inventory.gpus.get(id) else { return };
+        let condition = Condition::of(id, gpu, session, context);
+        match self.0.get_mut(id) {
+            Some(time) => time.enter(context.now, condition),
+            None => {
+                self.0.insert(id.to_owned(), GpuTime { condition, since: context.now, ..GpuTime::default() });
+            }
         }
     }
 
@@ -61,9 +116,20 @@ impl GpuTimes {
 }
 
 impl GpuTime {
+    fn enter(&mut self, now: Duration, condition: Condition) {
+        if condition.is_arrival_after(&self.condition) {
+            self.arrivals += 1;
+        }
+        if condition.state != self.condition.state {
+            self.earlier[self.condition.state as usize] += now - self.since;
+            self.since = now;
+        }
+        self.condition = condition;
+    }
+
     pub fn seconds_by_state(&self, now: Duration) -> BTreeMap<Named<GpuState>, f64> {
         let mut spent = self.earlier;
-        spent[self.state as usize] += now - self.since;
+        spent[self.condition.state as usize] += now - self.since;
         let seconds = spent.map(|time| time.as_millis() as f64 / 1000.0);
         GpuState::ALL.iter().copied().map(Named::Known).zip(seconds).collect()
     }

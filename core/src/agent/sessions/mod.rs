@@ -1,6 +1,5 @@
 //! Keeps the sessions in line with the plan, and passes each its events.
 
-mod deadlines;
 mod gpu_time;
 mod machine;
 mod names;
@@ -12,8 +11,7 @@ pub mod token_news;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
-use self::deadlines::Deadlines;
-pub use self::gpu_time::GpuTimes;
+pub use self::gpu_time::{Condition, GpuTime, GpuTimes};
 use self::plan::{Slot, TokenUse, Want};
 pub use self::session::Context;
 use self::session::Session;
@@ -26,8 +24,6 @@ pub use crate::status::{GpuState, SessionReport, SessionState};
 
 pub struct Sessions {
     sessions: BTreeMap<SessionId, Entry>,
-    /// Whatever changes a session must set its deadline here.
-    deadlines: Deadlines,
     next_id: u64,
     /// The tokens that the server has stopped for good, which a restart tries once more.
     stopped: HashMap<Token, Fatal>,
@@ -42,20 +38,10 @@ struct Entry {
     session: Session,
 }
 
-/// What a connection's event means for the rest of the agent.
-#[derive(Default)]
-pub struct Consequence {
-    /// A token was stopped or let go of, so the plan may be different now.
-    pub needs_new_plan: bool,
-    /// The server has just accepted this token.
-    pub welcomed: Option<Token>,
-}
-
 impl Sessions {
     pub fn new(seed: u64) -> Self {
         Self {
             sessions: BTreeMap::new(),
-            deadlines: Deadlines::default(),
             next_id: 0,
             stopped: HashMap::new(),
             last_stop: None,
@@ -66,7 +52,7 @@ impl Sessions {
     }
 
     pub fn deadline(&self) -> Option<Duration> {
-        self.deadlines.earliest()
+        self.sessions.values().filter_map(|entry| entry.session.deadline()).min()
     }
 
     pub fn reports(&self) -> impl Iterator<Item = &SessionReport> {
@@ -127,13 +113,11 @@ impl Sessions {
             };
             if let Some(entry) = self.sessions.get_mut(&id) {
                 entry.session.assign(slot, context);
-                self.deadlines.set(id, entry.session.deadline());
             }
         }
         for id in unplanned.into_values() {
             self.remove(id, context);
         }
-        self.record_every_gpu(context);
     }
 
     fn add(&mut self, owner: &Owner) -> SessionId {
@@ -147,52 +131,38 @@ impl Sessions {
     fn remove(&mut self, id: SessionId, context: &mut Context) {
         let Some(entry) = self.sessions.get_mut(&id) else { return };
         entry.session.withdraw(context);
-        self.deadlines.set(id, None);
         if entry.session.token_in_use().is_none() {
             self.sessions.remove(&id);
         }
     }
 
+    /// Does what is due in each session, and notes how each GPU then stands.
     pub fn tick(&mut self, context: &mut Context) {
-        for id in self.deadlines.due(context.now) {
-            let Some(Entry { session, .. }) = self.sessions.get_mut(&id) else { continue };
-            session.tick(context);
-            self.deadlines.set(id, session.deadline());
-            record_gpus_of(session.report(), &mut self.gpu_times, context);
-        }
-    }
-
-    pub fn woke(&mut self, context: &mut Context) {
-        for (id, entry) in &mut self.sessions {
-            entry.session.woke(context);
-            self.deadlines.set(*id, entry.session.deadline());
+        for Entry { session, .. } in self.sessions.values_mut() {
+            if session.deadline().is_some_and(|deadline| deadline <= context.now) {
+                session.tick(context);
+            }
         }
         self.record_every_gpu(context);
     }
 
-    pub fn handle(&mut self, id: SessionId, event: ConnectionEvent, context: &mut Context) -> Consequence {
-        let mut consequence = Consequence::default();
-        let Some(Entry { session, .. }) = self.sessions.get_mut(&id) else { return consequence };
-        let was_welcomed = session.is_welcomed();
-        let token_before = session.token_in_use().cloned();
+    pub fn woke(&mut self, context: &mut Context) {
+        for entry in self.sessions.values_mut() {
+            entry.session.woke(context);
+        }
+    }
 
+    pub fn handle(&mut self, id: SessionId, event: ConnectionEvent, context: &mut Context) {
+        let Some(Entry { session, .. }) = self.sessions.get_mut(&id) else { return };
         session.handle(event, context);
-        self.deadlines.set(id, session.deadline());
-        record_gpus_of(session.report(), &mut self.gpu_times, context);
-
         if let Some((token, fatal)) = session.take_new_stop() {
             self.stopped.insert(token, fatal);
             self.last_stop = Some(fatal);
-            consequence.needs_new_plan = true;
         }
-        // Another session may be waiting for a token that this one won't use again.
-        if session.token_in_use().is_none() && session.offered_token() != token_before.as_ref() {
-            consequence.needs_new_plan = true;
+        // So that a report never shows a session and its GPUs at odds.
+        for id in &session.report().gpus {
+            self.gpu_times.record(id, Some(session.report()), context);
         }
-        if session.is_welcomed() && !was_welcomed {
-            consequence.welcomed = token_before;
-        }
-        consequence
     }
 
     fn record_every_gpu(&mut self, context: &Context) {
@@ -204,17 +174,8 @@ impl Sessions {
         for report in self.sessions.values().map(|entry| entry.session.report()) {
             session_of.extend(report.gpus.iter().map(|id| (id, report)));
         }
-        for (id, gpu) in &context.inventory.gpus {
-            let state = GpuState::of(context.lending.verdict(id, gpu), session_of.get(id).copied());
-            self.gpu_times.record(context.now, id, state);
-        }
-    }
-}
-
-fn record_gpus_of(session: &SessionReport, times: &mut GpuTimes, context: &Context) {
-    for id in &session.gpus {
-        if let Some(gpu) = context.inventory.gpus.get(id) {
-            times.record(context.now, id, GpuState::of(context.lending.verdict(id, gpu), Some(session)));
+        for id in context.inventory.gpus.keys() {
+            self.gpu_times.record(id, session_of.get(id).copied(), context);
         }
     }
 }

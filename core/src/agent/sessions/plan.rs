@@ -7,13 +7,13 @@ use super::machine::Offer;
 use super::names::Names;
 use super::summary::hello_gpu;
 use crate::agent::gpus::{Gpu, Inventory};
-use crate::agent::lending::{Lending, Verdict};
+use crate::agent::lending::Lending;
 use crate::agent::pairing::Accepts;
 use crate::config::{Config, Mode};
 use crate::protocol::Token;
 use crate::protocol::close::Fatal;
 use crate::state::{Device, Owner, State};
-use crate::status::SessionState;
+use crate::status::{GpuState, SessionState};
 
 const UNPAIRED: &str = "it has no token; run `meris-agent pair CODE`, or put a fresh code in pairing.codes_file";
 const FOREIGN: &str = "its token was made for other GPUs, as on a cloned disk; run `meris-agent pair CODE` for a token \
@@ -162,7 +162,7 @@ impl<'a> Planner<'a> {
     }
 
     fn wait_for_a_gpu(&self, group: &Group) -> Want {
-        let is_released = |(id, gpu): &(&String, &Gpu)| self.lending.verdict(id, gpu) == Verdict::Released;
+        let is_released = |(id, gpu): &(&String, &Gpu)| self.lending.verdict(id, gpu) == GpuState::Released;
         if self.inventory.released.all || group.gpus.iter().any(is_released) {
             return Want::Wait(SessionState::Released, RELEASED.into());
         }
@@ -184,7 +184,7 @@ impl<'a> Planner<'a> {
         }
         match hello_gpu(&gpus) {
             Some(hello) => Want::Lend(Offer { token: token.clone(), gpu: hello, gpus: ids }),
-            // The reasons change without a new plan, so the view adds them.
+            // The view adds the reasons, whose figures would otherwise fill the log.
             None => Want::Wait(SessionState::Withheld, String::new()),
         }
     }

@@ -8,13 +8,13 @@ use super::summary;
 use crate::agent::command::{Command, Json, LogLine, SessionId};
 use crate::agent::event::ConnectionEvent;
 use crate::agent::gpus::Inventory;
-use crate::agent::lending::{Lending, Verdict};
+use crate::agent::lending::Lending;
 use crate::agent::outbox::Outbox;
 use crate::config::LogLevel;
 use crate::protocol::Token;
 use crate::protocol::close::{self, Fatal, Reason};
 use crate::protocol::messages::{AgentMessage, Host, OwnerSettings, ServerMessage, Status};
-use crate::status::{SessionReport, SessionState};
+use crate::status::{GpuState, SessionReport, SessionState};
 
 /// What a session needs from the rest of the agent.
 pub struct Context<'a> {
@@ -314,9 +314,9 @@ fn status_of(offer: &Offer, context: &Context) -> Status {
             continue;
         };
         histories.push(&gpu.history);
-        // The verdict may be up to a second old, and a reading may have expired since.
+        // A welcome is answered before the next review, and a reading may have expired since the last.
         let load_is_unknown = gpu.history.compute_percent(context.now).is_none();
-        any_is_busy |= load_is_unknown || context.lending.verdict(id, gpu) != Verdict::Free;
+        any_is_busy |= load_is_unknown || context.lending.verdict(id, gpu) != GpuState::Offered;
     }
     summary::status(context.now, &histories, any_is_busy)
 }

@@ -14,7 +14,7 @@ pub fn newly_rejected(state: &State, server: &str, sessions: &Sessions) -> Vec<T
 }
 
 /// Whether a welcome could change what is stored about this device.
-pub fn learns_from_a_welcome(device: &Device) -> bool {
+fn learns_from_a_welcome(device: &Device) -> bool {
     device.rejected.is_some() || device.owner == Owner::Host
 }
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::agent::event::Now;
 use crate::agent::gpus::{Gpu, Inventory};
-use crate::agent::lending::{Cause, Lending, Standing, Verdict};
+use crate::agent::lending::{Cause, Lending, Standing};
 use crate::agent::sessions::GpuTimes;
 use crate::status::{GpuReport, GpuState, SessionReport, Withholding};
 
@@ -39,7 +39,7 @@ impl GpuReport {
         for report in &mut reports {
             report.session = session_of.get(&report.id).map(|name| (*name).clone());
             if let Some(time) = times.get(&report.id) {
-                report.state = time.state.into();
+                report.state = time.condition.state.into();
                 report.state_since = Some(to_the_second(now.wall_at(time.since)));
                 report.seconds_by_state = time.seconds_by_state(now.uptime);
             }
@@ -70,7 +70,7 @@ impl GpuReport {
             passed_over: gpu.passed_over().map(|reason| reason.name().to_owned()),
             released: gpu.released,
             monitored: gpu.known && gpu.is_wanted() && !gpu.replaced,
-            state: GpuState::of(verdict, None).into(),
+            state: if verdict.is_in_session() { GpuState::Offline.into() } else { verdict.into() },
             busy: if gpu.present { Some(busy.is_some()) } else { None },
             busy_reason: busy.map(Cause::describe),
             process_count: processes.map(|processes| processes.len() as u64),
@@ -80,11 +80,11 @@ impl GpuReport {
             ..Self::default()
         };
         // No rule applies to a GPU that the settings leave out.
-        if report.monitored || verdict == Verdict::Withheld {
+        if report.monitored || verdict == GpuState::Withheld {
             report.withheld = standing.map(withholdings).unwrap_or_default();
         }
         report.not_lent_reason = match verdict {
-            Verdict::Withheld => report.not_lent_as_withheld(),
+            GpuState::Withheld => report.not_lent_as_withheld(),
             _ => gpu.why_not_lendable().map(str::to_owned),
         };
         report
