@@ -1,5 +1,14 @@
-//! The two calls to glibc's allocator that Rust has no safe form of.
-#![allow(unsafe_code)]
+//! The calls to the C library that Rust has no safe form of.
+#![allow(unsafe_code, dead_code)]
+
+use std::ffi::{CStr, OsStr};
+use std::mem::MaybeUninit;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// Room for the strings of one entry in the user database.
+const ACCOUNT_BYTES: usize = 16 << 10;
 
 #[cfg(target_env = "gnu")]
 mod glibc {
@@ -32,4 +41,55 @@ pub fn map_large_blocks() {
 pub fn return_free_memory() {
     #[cfg(target_env = "gnu")]
     glibc::malloc_trim(0);
+}
+
+pub struct Account {
+    pub name: String,
+    pub home: PathBuf,
+}
+
+/// Asks the system's user database. That may be on the network, so this can block.
+pub fn account(uid: u32) -> Option<Account> {
+    let mut entry = MaybeUninit::<libc::passwd>::uninit();
+    let mut strings = vec![0; ACCOUNT_BYTES];
+    let mut found = std::ptr::null_mut();
+    // SAFETY: each pointer is to memory of ours that outlives the call, and the length is the buffer's.
+    unsafe { libc::getpwuid_r(uid, entry.as_mut_ptr(), strings.as_mut_ptr(), strings.len(), &mut found) };
+    // SAFETY: `found` is null, or points to `entry`, which the call has filled in.
+    let entry = unsafe { found.as_ref() }?;
+    if entry.pw_name.is_null() || entry.pw_dir.is_null() {
+        return None;
+    }
+    // SAFETY: both point to strings that end in NUL, in `strings`, which is still alive.
+    let (name, home) = unsafe { (CStr::from_ptr(entry.pw_name), CStr::from_ptr(entry.pw_dir)) };
+    Some(Account { name: name.to_string_lossy().into_owned(), home: OsStr::from_bytes(home.to_bytes()).into() })
+}
+
+/// The CPU time that a process has used. `None` if there is no such process, as for the id of a further thread.
+pub fn cpu_time(pid: u32) -> Option<Duration> {
+    // To the kernel, 0 means the caller.
+    let pid = libc::pid_t::try_from(pid).ok().filter(|pid| *pid > 0)?;
+    let mut clock = 0;
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: each call only writes to the one variable that it is given.
+    let is_known =
+        unsafe { libc::clock_getcpuclockid(pid, &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0 };
+    if is_known { Some(Duration::new(time.tv_sec as u64, time.tv_nsec as u32)) } else { None }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn root_has_an_account_and_an_unused_uid_has_none() {
+        assert_eq!(account(0).unwrap().name, "root");
+        assert!(account(3_999_999_999).is_none());
+    }
+
+    #[test]
+    fn only_a_process_has_a_cpu_time() {
+        assert!(cpu_time(std::process::id()).is_some());
+        assert_eq!([0, 1 << 23, u32::MAX].map(cpu_time), [None; 3]);
+    }
 }
