@@ -64,8 +64,8 @@ impl Sessions {
     }
 
     #[cfg(test)]
-    pub fn state_of(&self, id: SessionId) -> Option<SessionState> {
-        Some(self.sessions.get(&id)?.session.report().state)
+    pub fn token_offered_by(&self, id: SessionId) -> Option<Token> {
+        self.sessions.get(&id)?.session.offered_token().cloned()
     }
 
     pub fn owners(&self) -> HashSet<&Owner> {

@@ -12,7 +12,6 @@ use crate::agent::command::{Command, PairingCommand, SessionId};
 use crate::agent::event::{CodeSheet, ConnectionEvent, Event, Now, PairingEvent};
 use crate::agent::probing::ProbeEvent;
 use crate::agent::probing::fake_backends::FakeBackends;
-use crate::agent::sessions::SessionState;
 use crate::agent::{Agent, Facts};
 use crate::config::{Config, LogLevel, Mode, OnFatal};
 use crate::protocol::close::{self, Fatal};
@@ -196,12 +195,15 @@ impl World {
     }
 
     pub fn tell(&mut self, event: Event) -> Ruling {
-        for command in self.agent.handle(self.agents_now(), event) {
-            self.execute(command)?;
-        }
+        let failed = self.referee.failed_at.keys();
+        let tokens: BTreeMap<_, _> = failed.map(|id| (*id, self.agent.sessions.token_offered_by(*id))).collect();
+        let commands = self.agent.handle(self.agents_now(), event);
         // A session that has been given another token, or no GPU, owes no backoff.
         let sessions = &self.agent.sessions;
-        self.referee.failed_at.retain(|id, _| sessions.state_of(*id) == Some(SessionState::Backoff));
+        self.referee.failed_at.retain(|id, _| tokens[id].is_some() && tokens[id] == sessions.token_offered_by(*id));
+        for command in commands {
+            self.execute(command)?;
+        }
         self.referee.check_offers(self.now, &self.wishes.withheld(self.wall()))
     }
 
