@@ -1,6 +1,7 @@
 //! Sheets of codes and tokens, as people and spreadsheets save them.
 
 pub mod codes;
+pub mod formula;
 mod records;
 mod rows;
 pub mod tokens;

@@ -100,6 +100,7 @@ fn without_lines(text: &str, lines: &HashSet<usize>) -> String {
 }
 
 fn quoted(cell: &str) -> String {
+    let cell = &*super::formula::as_text(cell);
     if cell.bytes().any(|byte| byte == b'"' || SEPARATORS.contains(&byte)) {
         format!("\"{}\"", cell.replace('"', "\"\""))
     } else {
