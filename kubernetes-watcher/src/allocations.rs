@@ -1,14 +1,27 @@
 //! Decides from the kubelet's answers which devices belong to pods.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::pod_resources::{ContainerResources, PodResources};
+use prost::{DecodeError, Message};
+
+use crate::pod_resources::{ContainerDevices, PodResources};
 use crate::report::{Device, Listing};
 
 /// A kubelet that has restarted adds its pods one by one, so a list can have our pod and still lack a later one.
 /// For this long after it answers again, no device counts as free that a pod had before.
 const SETTLING_TIME: Duration = Duration::from_secs(5);
+/// More ids than this, of one resource in one pod, are units such as MiB rather than devices.
+const MAX_IDS: usize = 64;
+
+/// The result of one poll.
+pub enum Answer {
+    Pods(Vec<PodResources>),
+    /// Holds the error.
+    Missing(String),
+    /// Holds the error.
+    TooLarge(String),
+}
 
 pub struct Allocations {
     /// As `namespace/name`.
@@ -24,13 +37,15 @@ impl Allocations {
     }
 
     /// Takes the result of one poll, and gives what to tell the agent. `now` is monotonic time.
-    pub fn update(&mut self, now: Duration, answer: Result<Vec<PodResources>, String>) -> Listing {
-        let listed = match answer.and_then(|pods| self.devices_in(&pods)) {
-            Ok(listed) => listed,
-            Err(error) => {
-                self.last_failure = Some(now);
-                return Listing::Error(error);
-            }
+    pub fn update(&mut self, now: Duration, answer: Answer) -> Listing {
+        let listing = match answer {
+            Answer::Pods(pods) => self.listing_of(&pods),
+            Answer::Missing(error) => Listing::Error(error),
+            Answer::TooLarge(error) => Listing::Unreadable(error),
+        };
+        let Listing::Devices(listed) = listing else {
+            self.last_failure = Some(now);
+            return listing;
         };
         let is_settling = self.last_failure.is_some_and(|failure| now < failure + SETTLING_TIME);
         if is_settling {
@@ -41,7 +56,7 @@ impl Allocations {
         Listing::Devices(self.devices.clone())
     }
 
-    fn devices_in(&self, pods: &[PodResources]) -> Result<BTreeSet<Device>, String> {
+    fn listing_of(&self, pods: &[PodResources]) -> Listing {
         let mut devices = BTreeSet::new();
         let mut has_own_pod = false;
         for pod in pods {
@@ -51,51 +66,92 @@ impl Allocations {
                 has_own_pod = true;
                 continue;
             }
-            for container in &pod.containers {
-                devices.extend(plugin_devices(container, &name));
-                if !self.ignored_claim_namespaces.contains(&pod.namespace) {
-                    devices.extend(claimed_devices(container, &name));
-                }
+            match self.ids_of(pod) {
+                Ok(ids) => devices.extend(ids.into_devices(&name)),
+                Err(error) => return Listing::Unreadable(format!("the kubelet's answer is malformed: {error}")),
             }
         }
         // After a restart the list is empty until the kubelet has heard from the API server.
         if !has_own_pod {
-            return Err(format!(
+            return Listing::Error(format!(
                 "the kubelet does not list our own pod {}; it may have restarted and not reached the API server yet",
                 self.own_pod
             ));
         }
-        Ok(devices)
+        Listing::Devices(devices)
+    }
+
+    fn ids_of(&self, pod: &PodResources) -> Result<PodIds, DecodeError> {
+        let mut ids = PodIds::default();
+        for container in &pod.containers {
+            for encoded in &container.devices {
+                let group = ContainerDevices::decode(&encoded[..])?;
+                ids.add(group.resource_name, &group.device_ids);
+            }
+            if self.ignored_claim_namespaces.contains(&pod.namespace) {
+                continue;
+            }
+            for device in container.dynamic_resources.iter().flat_map(|claim| &claim.claim_resources) {
+                ids.add(device.driver_name.clone(), std::slice::from_ref(&device.device_name));
+            }
+        }
+        Ok(ids)
     }
 }
 
-fn plugin_devices(container: &ContainerResources, pod: &str) -> Vec<Device> {
-    let mut devices = Vec::new();
-    for group in &container.devices {
-        for id in &group.device_ids {
-            devices.push(Device { resource: group.resource_name.clone(), id: id.clone(), pod: pod.to_owned() });
+/// One pod's ids, by resource.
+#[derive(Default)]
+struct PodIds(BTreeMap<String, Ids>);
+
+enum Ids {
+    Few(BTreeSet<String>),
+    /// Only the lowest is kept, as the kubelet gives them in another order each time.
+    Many {
+        lowest: String,
+    },
+}
+
+impl PodIds {
+    fn add(&mut self, resource: String, new_ids: &[String]) {
+        let ids = self.0.entry(resource).or_insert(Ids::Few(BTreeSet::new()));
+        for id in new_ids {
+            // A shared GPU's replicas are `GPU-uuid::N`.
+            let whole_gpu = id.split_once("::").map_or(id.as_str(), |(gpu, _replica)| gpu);
+            ids.add(whole_gpu);
         }
     }
-    devices
+
+    fn into_devices(self, pod: &str) -> Vec<Device> {
+        let mut devices = Vec::new();
+        for (resource, ids) in self.0 {
+            match ids {
+                Ids::Few(ids) => devices.extend(ids.iter().map(|id| Device::new(&resource, id, pod))),
+                Ids::Many { lowest } => devices.push(Device { and_more: true, ..Device::new(&resource, &lowest, pod) }),
+            }
+        }
+        devices
+    }
 }
 
-fn claimed_devices(container: &ContainerResources, pod: &str) -> Vec<Device> {
-    container
-        .dynamic_resources
-        .iter()
-        .flat_map(|claim| &claim.claim_resources)
-        .map(|device| Device {
-            resource: device.driver_name.clone(),
-            id: device.device_name.clone(),
-            pod: pod.to_owned(),
-        })
-        .collect()
+impl Ids {
+    fn add(&mut self, id: &str) {
+        match self {
+            Self::Few(ids) => {
+                ids.insert(id.to_owned());
+                if ids.len() > MAX_IDS {
+                    *self = Self::Many { lowest: ids.pop_first().unwrap_or_default() };
+                }
+            }
+            Self::Many { lowest } if id < lowest.as_str() => id.clone_into(lowest),
+            Self::Many { .. } => {}
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::pod_resources::{ClaimResource, ContainerDevices, DynamicResource};
+    use crate::pod_resources::{ClaimResource, ContainerResources, DynamicResource};
 
     const PLUGIN: &str = "nvidia.com/gpu";
     const DRIVER: &str = "gpu.nvidia.com";
@@ -117,9 +173,9 @@ mod tests {
         pod("meris/agent", Vec::new())
     }
 
-    fn from_plugin(ids: &[&str]) -> ContainerResources {
-        let device_ids = ids.iter().map(|id| id.to_string()).collect();
-        let devices = vec![ContainerDevices { resource_name: PLUGIN.to_owned(), device_ids }];
+    fn from_plugin(ids: &[impl AsRef<str>]) -> ContainerResources {
+        let group = |id: &str| ContainerDevices { resource_name: PLUGIN.to_owned(), device_ids: vec![id.to_owned()] };
+        let devices = ids.iter().map(|id| group(id.as_ref()).encode_to_vec().into()).collect();
         ContainerResources { devices, dynamic_resources: Vec::new() }
     }
 
@@ -141,14 +197,46 @@ mod tests {
         ];
 
         let expected = [(PLUGIN, "GPU-a", "lab/train"), (PLUGIN, "GPU-b", "lab/train"), (DRIVER, "gpu-2", "lab/serve")];
-        assert_eq!(allocations().update(at(0), Ok(pods)), listing(&expected));
+        assert_eq!(allocations().update(at(0), Answer::Pods(pods)), listing(&expected));
+    }
+
+    fn listing_for(ids: &[String]) -> Listing {
+        allocations().update(at(0), Answer::Pods(vec![own_pod(), pod("lab/train", vec![from_plugin(ids)])]))
+    }
+
+    #[test]
+    fn an_id_for_each_mib_is_one_device_in_whatever_order_they_come() {
+        let mut ids: Vec<_> = (0..60_000).map(|n| format!("GPU-a-memory-{n}")).collect();
+        let device = Device { and_more: true, ..Device::new(PLUGIN, "GPU-a-memory-0", "lab/train") };
+        let expected = Listing::Devices(BTreeSet::from([device]));
+
+        assert_eq!(listing_for(&ids), expected);
+        ids.reverse();
+        assert_eq!(listing_for(&ids), expected);
+    }
+
+    #[test]
+    fn any_number_of_replicas_are_their_gpu() {
+        let ids: Vec<_> = (0..1000).map(|n| format!("GPU-{}::{n}", n % 2)).collect();
+
+        assert_eq!(listing_for(&ids), listing(&[(PLUGIN, "GPU-0", "lab/train"), (PLUGIN, "GPU-1", "lab/train")]));
+    }
+
+    #[test]
+    fn an_answer_that_came_and_cannot_be_read_is_not_taken_for_a_kubelet_that_is_away() {
+        let garbled = ContainerResources { devices: vec![vec![0xff].into()], dynamic_resources: Vec::new() };
+        let answers = [Answer::TooLarge("too large".to_owned()), Answer::Pods(vec![pod("lab/train", vec![garbled])])];
+
+        for answer in answers {
+            assert!(matches!(allocations().update(at(0), answer), Listing::Unreadable(_)));
+        }
     }
 
     #[test]
     fn a_list_without_our_own_pod_is_no_answer() {
         let namesake = pod("other/agent", vec![from_plugin(&["GPU-a"])]);
         for pods in [Vec::new(), vec![namesake]] {
-            let result = allocations().update(at(0), Ok(pods));
+            let result = allocations().update(at(0), Answer::Pods(pods));
 
             assert!(matches!(&result, Listing::Error(error) if error.contains("meris/agent")), "{result:?}");
         }
@@ -162,27 +250,33 @@ mod tests {
             pod("gpu-operator/validator", vec![from_plugin(&["GPU-a"])]),
         ];
 
-        assert_eq!(allocations().update(at(0), Ok(pods)), listing(&[(PLUGIN, "GPU-a", "gpu-operator/validator")]));
+        assert_eq!(
+            allocations().update(at(0), Answer::Pods(pods)),
+            listing(&[(PLUGIN, "GPU-a", "gpu-operator/validator")])
+        );
     }
 
     #[test]
     fn a_device_is_free_as_soon_as_its_pod_is_gone() {
         let mut allocations = allocations();
-        allocations.update(at(0), Ok(vec![own_pod(), pod("lab/train", vec![from_plugin(&["GPU-a"])])]));
+        allocations.update(at(0), Answer::Pods(vec![own_pod(), pod("lab/train", vec![from_plugin(&["GPU-a"])])]));
 
-        assert_eq!(allocations.update(at(0), Ok(vec![own_pod()])), listing(&[]));
+        assert_eq!(allocations.update(at(0), Answer::Pods(vec![own_pod()])), listing(&[]));
     }
 
     #[test]
     fn a_kubelet_that_is_still_adding_its_pods_frees_no_device() {
         let mut allocations = allocations();
-        allocations.update(at(0), Ok(vec![own_pod(), pod("lab/train", vec![from_plugin(&["GPU-a"])])]));
-        assert_eq!(allocations.update(at(1), Err("refused".to_owned())), Listing::Error("refused".to_owned()));
-        allocations.update(at(30), Ok(Vec::new()));
+        allocations.update(at(0), Answer::Pods(vec![own_pod(), pod("lab/train", vec![from_plugin(&["GPU-a"])])]));
+        assert_eq!(
+            allocations.update(at(1), Answer::Missing("refused".to_owned())),
+            Listing::Error("refused".to_owned())
+        );
+        allocations.update(at(30), Answer::Pods(Vec::new()));
         let pods = vec![own_pod(), pod("lab/new", vec![from_plugin(&["GPU-b"])])];
 
-        let settling = allocations.update(at(34), Ok(pods.clone()));
-        let settled = allocations.update(at(35), Ok(pods));
+        let settling = allocations.update(at(34), Answer::Pods(pods.clone()));
+        let settled = allocations.update(at(35), Answer::Pods(pods));
 
         assert_eq!(settling, listing(&[(PLUGIN, "GPU-a", "lab/train"), (PLUGIN, "GPU-b", "lab/new")]));
         assert_eq!(settled, listing(&[(PLUGIN, "GPU-b", "lab/new")]));

@@ -1,24 +1,30 @@
 //! `meris-agent-kubernetes`, the program of the chart's second container.
 //!
 //! Only root may ask the kubelet which devices its pods have, and the agent is not root. So this program asks, and
-//! tells the agent over a Unix socket. It can also watch the node, so that the agent needs no API token either.
+//! tells the agent over a Unix socket. It also does all that needs the API server, so the agent has no API token, and
+//! this program no Meris token.
 //!
 //! | module | job |
 //! | --- | --- |
-//! | `allocations`, `node`, `report` | The decisions, with no I/O or clock. |
-//! | `pod_resources` | The kubelet's messages. |
-//! | `kubelet`, `api_server` | Poll the kubelet; watch the node. |
-//! | `agent` | Write the reports to the agent. |
+//! | `allocations`, `node`, `pool`, `troubles`, `report` | The decisions, with no I/O or clock. |
+//! | `pod_resources`, `kubelet` | The kubelet's messages; poll it. |
+//! | `api_server` | Watch the node, keep a Lease, record Events. |
+//! | `agent` | Write reports to the agent, and read its requests. |
+//! | `health` | Answer the liveness probe. |
 
 mod agent;
 mod allocations;
 mod api_server;
+mod health;
 mod kubelet;
 mod log;
 mod node;
 mod pod_resources;
+mod pool;
 mod report;
+mod troubles;
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -27,7 +33,9 @@ use clap::{ArgGroup, Parser};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
+use crate::agent::Request;
 use crate::allocations::Allocations;
+use crate::pool::Pool;
 use crate::report::Findings;
 
 /// Tells meris-agent which devices the kubelet has given to pods, and whether the node may lend.
@@ -44,7 +52,7 @@ struct Arguments {
     #[arg(long, value_name = "PATH", group = "source", requires = "own_pod")]
     kubelet_socket: Option<String>,
     /// The pod that this program runs in. A list without it is incomplete, and is not passed on
-    #[arg(long, value_name = "NAMESPACE/NAME", requires = "kubelet_socket")]
+    #[arg(long, value_name = "NAMESPACE/NAME")]
     own_pod: Option<String>,
     /// Leave out the DRA claims of this namespace's pods, such as those that only monitor GPUs; may be repeated
     #[arg(long, value_name = "NAMESPACE", requires = "kubelet_socket")]
@@ -52,6 +60,18 @@ struct Arguments {
     /// Watch this node, and lend nothing while it is cordoned or annotated meris-agent/lend=false
     #[arg(long, value_name = "NAME", group = "source")]
     node: Option<String>,
+    /// If the agent asks, take one of the names PREFIX-1 to PREFIX-SIZE for the node
+    #[arg(long, value_name = "PREFIX", requires_all = ["node", "pool_size"])]
+    pool_prefix: Option<String>,
+    /// How many names the pool has
+    #[arg(long, value_name = "SIZE", requires = "pool_prefix")]
+    pool_size: Option<u16>,
+    /// Record the agent's troubles as Events of --own-pod, which has this uid
+    #[arg(long, value_name = "UID", requires = "own_pod")]
+    events_for: Option<String>,
+    /// Answer a liveness probe on port 9478 of this address
+    #[arg(long, value_name = "IP")]
+    health_address: Option<IpAddr>,
 }
 
 pub fn main() -> ExitCode {
@@ -71,29 +91,59 @@ async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let mut interrupt = signal(SignalKind::interrupt()).context("cannot handle SIGINT")?;
 
     let findings = Findings::before_first_answers(arguments.kubelet_socket.is_some(), arguments.node.is_some());
-    let (sender, receiver) = watch::channel(findings);
+    let findings = watch::Sender::new(findings);
+    let requests = watch::Sender::default();
+    // Each job ends at once if no argument asks for it, and otherwise only if it can't start.
+    let jobs = async {
+        tokio::try_join!(
+            poll_kubelet(&arguments, &findings),
+            watch_node(&arguments, &findings, &requests),
+            record_events(&arguments, &requests),
+            answer_probes(&arguments),
+        )
+    };
     tokio::select! {
-        result = poll_kubelet(&arguments, &sender) => result,
-        result = watch_node(&arguments, &sender) => result,
-        () = agent::keep_informed(&arguments.agent_socket, receiver) => Ok(()),
+        Err(error) = jobs => Err(error),
+        () = agent::stay_connected(&arguments.agent_socket, findings.subscribe(), &requests) => Ok(()),
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
     }
 }
 
-/// Returns only if it can't start.
 async fn poll_kubelet(arguments: &Arguments, findings: &watch::Sender<Findings>) -> anyhow::Result<()> {
-    let (Some(socket), Some(own_pod)) = (&arguments.kubelet_socket, &arguments.own_pod) else {
-        return std::future::pending().await;
-    };
+    let (Some(socket), Some(own_pod)) = (&arguments.kubelet_socket, &arguments.own_pod) else { return Ok(()) };
     let allocations = Allocations::new(own_pod.clone(), arguments.ignore_claims_in.clone());
     kubelet::poll(socket, allocations, findings).await
 }
 
-/// Returns only if it can't start.
-async fn watch_node(arguments: &Arguments, findings: &watch::Sender<Findings>) -> anyhow::Result<()> {
-    let Some(name) = &arguments.node else {
-        return std::future::pending().await;
+/// Also keeps the node's name in the pool, if there is one.
+async fn watch_node(
+    arguments: &Arguments,
+    findings: &watch::Sender<Findings>,
+    requests: &watch::Sender<Request>,
+) -> anyhow::Result<()> {
+    let Some(name) = &arguments.node else { return Ok(()) };
+    let client = api_server::client()?;
+    let node = watch::Sender::new(None);
+    let keep_a_name = async {
+        let (Some(prefix), Some(size)) = (arguments.pool_prefix.clone(), arguments.pool_size) else { return Ok(()) };
+        let pool = Pool { prefix, size };
+        api_server::leases::keep_a_name(client.clone(), pool, requests.subscribe(), node.subscribe(), findings).await
     };
-    api_server::watch_node(name, findings).await
+    tokio::select! {
+        () = api_server::node::watch(client.clone(), name, findings, &node) => Ok(()),
+        Err(error) = keep_a_name => Err(error),
+    }
+}
+
+async fn record_events(arguments: &Arguments, requests: &watch::Sender<Request>) -> anyhow::Result<()> {
+    let (Some(uid), Some(own_pod)) = (&arguments.events_for, &arguments.own_pod) else { return Ok(()) };
+    let (_namespace, name) = own_pod.split_once('/').context("--own-pod must be NAMESPACE/NAME")?;
+    api_server::events::record(api_server::client()?, name, uid, requests.subscribe()).await;
+    Ok(())
+}
+
+async fn answer_probes(arguments: &Arguments) -> anyhow::Result<()> {
+    let Some(address) = arguments.health_address else { return Ok(()) };
+    health::serve(address).await
 }

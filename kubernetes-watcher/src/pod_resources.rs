@@ -3,6 +3,7 @@
 //! Names and tags are those of `api.proto` in `k8s.io/kubelet`. They are written by hand, so a build needs no `protoc`.
 
 use prost::Message;
+use prost::bytes::Bytes;
 
 pub const LIST_PATH: &str = "/v1.PodResourcesLister/List";
 
@@ -27,9 +28,10 @@ pub struct PodResources {
 
 #[derive(Clone, Message)]
 pub struct ContainerResources {
-    /// From device plugins.
-    #[prost(message, repeated, tag = "2")]
-    pub devices: Vec<ContainerDevices>,
+    /// From device plugins, each an encoded [`ContainerDevices`]. The kubelet sends one for each id, and some plugins
+    /// have an id for each MiB. Decoded all at once, they would take several times the answer's size.
+    #[prost(bytes = "bytes", repeated, tag = "2")]
+    pub devices: Vec<Bytes>,
     /// From DRA claims.
     #[prost(message, repeated, tag = "5")]
     pub dynamic_resources: Vec<DynamicResource>,

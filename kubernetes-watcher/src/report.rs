@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use crate::node::NodeState;
+use crate::pool::Claim;
 
 /// The agent refuses a longer line.
 const MAX_LINE_BYTES: usize = 1 << 20;
@@ -18,12 +19,14 @@ pub struct Device {
     pub id: String,
     /// As `namespace/name`.
     pub pod: String,
+    /// The pod has too many ids of this resource to list, and this one stands for them all.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub and_more: bool,
 }
 
-#[cfg(test)]
 impl Device {
     pub fn new(resource: &str, id: &str, pod: &str) -> Self {
-        Self { resource: resource.to_owned(), id: id.to_owned(), pod: pod.to_owned() }
+        Self { resource: resource.to_owned(), id: id.to_owned(), pod: pod.to_owned(), and_more: false }
     }
 }
 
@@ -33,12 +36,16 @@ pub enum Listing {
     Devices(BTreeSet<Device>),
     /// Why the kubelet gave no valid answer. The agent keeps its last list for a while.
     Error(String),
+    /// Why an answer that came can't be used. That kubelet is giving out devices, so the agent lends nothing.
+    Unreadable(String),
 }
 
 /// The latest from each source. `None` until the first attempt to read it has ended.
 pub struct Findings {
     pub listing: Option<Listing>,
     pub node: Option<NodeState>,
+    /// `None` also while the agent wants no name from the pool.
+    pub claim: Option<Claim>,
 }
 
 #[derive(Serialize)]
@@ -47,11 +54,13 @@ struct Report<'a> {
     #[serde(flatten)]
     listing: &'a Listing,
     node: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    claim: Option<&'a Claim>,
 }
 
 impl Findings {
     pub fn before_first_answers(polls_kubelet: bool, watches_node: bool) -> Self {
-        let mut findings = Self { listing: None, node: None };
+        let mut findings = Self { listing: None, node: None, claim: None };
         if !polls_kubelet {
             findings.listing = Some(Listing::Devices(BTreeSet::new()));
         }
@@ -66,20 +75,20 @@ impl Findings {
     pub fn line(&self) -> Option<String> {
         let node = self.node.as_ref()?;
         let line = match self.listing.as_ref()? {
-            Listing::Error(error) => encode(&Listing::Error(shortened(error)), node),
-            devices => encode(devices, node),
+            Listing::Error(error) => self.encode(&Listing::Error(shortened(error)), node),
+            listing => self.encode(listing, node),
         };
         if line.len() > MAX_LINE_BYTES {
             let error = "the kubelet's list of devices is over the limit of 1 MiB".to_owned();
-            return Some(encode(&Listing::Error(error), node));
+            return Some(self.encode(&Listing::Unreadable(error), node));
         }
         Some(line)
     }
-}
 
-fn encode(listing: &Listing, node: &NodeState) -> String {
-    let report = Report { v: 1, listing, node: node.reason().map(shortened) };
-    serde_json::to_string(&report).expect("it holds only text and numbers") + "\n"
+    fn encode(&self, listing: &Listing, node: &NodeState) -> String {
+        let report = Report { v: 1, listing, node: node.reason().map(shortened), claim: self.claim.as_ref() };
+        serde_json::to_string(&report).expect("it holds only text and numbers") + "\n"
+    }
 }
 
 /// An error may quote a whole reply of a server.
@@ -94,7 +103,7 @@ mod tests {
     use super::*;
 
     fn report(listing: Listing, node: NodeState) -> Value {
-        let line = Findings { listing: Some(listing), node: Some(node) }.line().unwrap();
+        let line = Findings { listing: Some(listing), node: Some(node), claim: None }.line().unwrap();
         assert_eq!(line.find('\n'), Some(line.len() - 1));
         serde_json::from_str(&line).unwrap()
     }
@@ -131,12 +140,12 @@ mod tests {
     }
 
     #[test]
-    fn a_list_that_is_too_long_becomes_an_error_and_is_never_cut() {
+    fn a_list_that_is_too_long_is_unreadable_and_is_never_cut() {
         let devices = (0..20_000).map(|n| Device::new("nvidia.com/gpu", &format!("GPU-a::{n}"), "lab/train")).collect();
 
         let report = report(Listing::Devices(devices), NodeState::MayLend);
 
-        assert!(report["error"].as_str().unwrap().contains("1 MiB"));
+        assert!(report["unreadable"].as_str().unwrap().contains("1 MiB"));
         assert_eq!(report.get("devices"), None);
     }
 

@@ -161,7 +161,13 @@ fn nothing_is_offered_before_the_kubelet_has_answered() {
     let agent = rig.start_until(&["withheld"; 2]);
 
     let line = json!({"v": 1, "devices": [{"resource": "nvidia.com/gpu", "id": gpu_id(1), "pod": "lab/train"}]});
-    writeln!(UnixStream::connect(socket).unwrap(), "{line}").unwrap();
+    let mut watcher = UnixStream::connect(socket).unwrap();
+    // It ends with the agent.
+    std::thread::spawn(move || {
+        while writeln!(watcher, "{line}").is_ok() {
+            std::thread::sleep(std::time::Duration::from_millis(500));
+        }
+    });
     let status = agent.wait_for_states(&["withheld", "connected"]);
     assert_says(&status["gpus"][0]["withheld"], &["kubernetes", "lab/train"]);
     assert_eq!(agent.metric("meris_kubelet_up", &[]), Some(1.0));

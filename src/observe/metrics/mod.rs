@@ -28,7 +28,7 @@ const AGENT: &[Family<Status>] = &[
     family("meris_config_last_reload_successful", "0 from a refused reload until one is applied.", |view, out| {
         out.add(!view.last_reload_refused);
     }),
-    family("meris_kubelet_up", "Whether the kubelet's last answer is at most 60 s old.", |view, out| {
+    family("meris_kubelet_up", "Whether it is known which GPUs the pods have.", |view, out| {
         out.add(view.kubelet_up);
     }),
 ];

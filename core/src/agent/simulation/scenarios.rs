@@ -62,7 +62,7 @@ impl World {
     }
 
     fn kubelet_says(&mut self, line: Value) {
-        self.kubelet_answers = false;
+        self.watcher_line = Some(line.to_string().into_bytes());
         self.tell(Event::KubernetesLine(line.to_string().into_bytes())).unwrap();
     }
 
@@ -201,7 +201,7 @@ fn an_xid_of_an_earlier_boot_is_over() {
 fn the_kubelets_ids_withhold_their_gpu_or_else_all_of_the_vendors() {
     let cases: [(&str, &str, &[u8]); 10] = [
         ("nvidia.com/gpu", "GPU-2", &[1, 3]),
-        ("nvidia.com/gpu.shared", "GPU-2::7", &[1, 3]),
+        ("nvidia.com/gpu", "nvidia5", &[1, 2]),
         ("nvidia.com/a100", "GPU-2", &[1, 3]),
         ("gpu.nvidia.com", "gpu-5-mig-1g10gb-19-0", &[1, 2]),
         ("nvidia.com/mig-1g.10gb", "MIG-0a1b", &[]),
@@ -231,6 +231,7 @@ fn a_silent_kubelets_last_list_holds_for_60_seconds_and_a_cordon_at_once() {
     world.kubelet_says(json!({"v": 1, "devices": [{"resource": "nvidia.com/gpu", "id": "GPU-1", "pod": "a/b"}]}));
     world.kubelet_says(json!({"v": 1, "error": "it is restarting"}));
     assert_eq!(world.offered_after(59.0), [2, 3]);
+    assert_eq!(world.gpu(1).pods, [crate::status::Pod { namespace: "a".into(), name: "b".into() }]);
     assert_eq!(world.offered_after(2.5), [0; 0]);
     assert_eq!(world.view().kubelet_up, Some(false));
     assert!(world.gpu(2).withheld[0].detail.ends_with("it is restarting"));
@@ -239,6 +240,33 @@ fn a_silent_kubelets_last_list_holds_for_60_seconds_and_a_cordon_at_once() {
     assert_eq!(world.offered_after(3.5), EVERY_GPU);
     world.kubelet_says(json!({"v": 1, "devices": [], "node": "the node is cordoned"}));
     assert_eq!(world.offered_after(0.1), [0; 0]);
+}
+
+#[test]
+fn a_frozen_watcher_withholds_within_5_seconds_and_its_last_list_is_not_trusted_again() {
+    let mut world = online(Mode::PerCard);
+    world.watcher_is_frozen = true;
+    assert_eq!(world.offered_after(5.0), [0; 0]);
+    assert_eq!(world.view().kubelet_up, Some(false));
+
+    world.watcher_is_frozen = false;
+    world.kubelet_says(json!({"v": 1, "error": "it is restarting"}));
+    assert_eq!(world.offered_after(10.0), [0; 0]);
+
+    world.kubelet_says(json!({"v": 1, "devices": []}));
+    assert_eq!(world.offered_after(3.5), EVERY_GPU);
+}
+
+#[test]
+fn an_answer_that_cannot_be_read_withholds_at_once() {
+    for line in [json!({"v": 1, "unreadable": "it is over the limit"}), json!({"v": 2, "devices": []})] {
+        let mut world = online(Mode::PerCard);
+
+        world.kubelet_says(line);
+
+        assert_eq!(world.offered_after(0.1), [0; 0]);
+        assert_eq!(world.view().kubelet_up, Some(false));
+    }
 }
 
 #[test]

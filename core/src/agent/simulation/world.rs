@@ -23,7 +23,7 @@ use crate::testing::{at, gpu, test_config};
 
 pub const BACKEND: &str = "nvml";
 pub const WELCOME: &str = r#"{"type":"welcome"}"#;
-const KUBELET_INTERVAL: Duration = Duration::from_secs(5);
+const WATCHER_HEARTBEAT: Duration = Duration::from_secs(2);
 
 /// A mistake made on purpose between the agent and its drivers, to show that the rules would catch it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -80,7 +80,9 @@ pub struct World {
     pub is_calm: bool,
     /// What the agent has logged since the world became calm.
     pub log: Vec<String>,
-    pub kubelet_answers: bool,
+    pub watcher_is_frozen: bool,
+    /// What the watcher repeats, in place of what the owner's wishes make of it.
+    pub watcher_line: Option<Vec<u8>>,
     agent: Agent,
     agent_started: Duration,
     /// By time, and then in the order added.
@@ -119,7 +121,8 @@ impl World {
             sockets: BTreeMap::new(),
             is_calm: false,
             log: Vec::new(),
-            kubelet_answers: true,
+            watcher_is_frozen: false,
+            watcher_line: None,
             agent: Agent::new(config.clone(), facts(), State::default(), Pauses::default(), seed),
             config,
             agent_started: Duration::ZERO,
@@ -300,11 +303,11 @@ impl World {
                 Event::CheckFinished(if self.wishes.check_failed { Err("not now".into()) } else { Ok(()) })
             }
             Later::AskKubelet => {
-                self.after(KUBELET_INTERVAL, Later::AskKubelet);
-                if !self.kubelet_answers {
+                self.after(WATCHER_HEARTBEAT, Later::AskKubelet);
+                if self.watcher_is_frozen {
                     return Ok(());
                 }
-                Event::KubernetesLine(self.wishes.kubernetes_line())
+                Event::KubernetesLine(self.watcher_line.clone().unwrap_or_else(|| self.wishes.kubernetes_line()))
             }
         };
         self.tell(event)

@@ -73,6 +73,7 @@ impl GpuReport {
             state: if verdict.is_in_session() { GpuState::Offline.into() } else { verdict.into() },
             busy: if gpu.present { Some(busy.is_some()) } else { None },
             busy_reason: busy.map(Cause::describe),
+            pods: lending.rules.kubernetes.pods_on(id, gpu),
             process_count: processes.map(|processes| processes.len() as u64),
             reading,
             xids: gpu.xids.clone(),

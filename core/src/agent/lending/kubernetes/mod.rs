@@ -1,56 +1,95 @@
-//! Withholds the GPUs that the kubelet has given to pods, by the lines of the chart's second container.
+//! Withholds the GPUs that the kubelet has given to pods, by the lines of the watcher, the chart's second container.
 
 mod device;
+mod resource;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::Deserialize;
 
 use self::device::{Device, Match};
 use super::rule::{Answer, Situation, Subject};
+use crate::agent::gpus::Gpu;
+use crate::status::Pod;
 use crate::text::printable;
 
 const VERSION: u32 = 1;
-/// A restarting kubelet lists nothing for a while, so its last list is trusted for this long.
+/// A kubelet that is away gives no GPU to anyone, so its last list is trusted for this long.
 const ANSWER_LIFE: Duration = Duration::from_secs(60);
+/// A kubelet that nobody watches does give GPUs away. The watcher writes more than once a second.
+const MAX_SILENCE: Duration = Duration::from_secs(3);
+const SILENT: &str = "the watcher is silent, so the pods' GPUs are unknown; see the log of the pod's second container";
 
-#[derive(Deserialize)]
+/// It has one of `devices`, `error` and `unreadable`.
+#[derive(Default, Deserialize)]
 struct Line {
     v: u32,
-    /// Absent where the kubelet gave no usable answer.
     devices: Option<Vec<Device>>,
+    /// Why the kubelet is taken to be away.
     error: Option<String>,
+    /// Why an answer that came can't be used.
+    unreadable: Option<String>,
     /// Why the node as a whole lends nothing.
     node: Option<String>,
+}
+
+impl Line {
+    fn parse(bytes: &[u8]) -> Self {
+        let line = serde_json::from_slice::<Self>(bytes).ok().filter(|line| line.v == VERSION);
+        line.unwrap_or_else(|| Self {
+            unreadable: Some("the watcher sent a line that this version can't read".into()),
+            ..Self::default()
+        })
+    }
 }
 
 #[derive(Default)]
 pub struct KubernetesRule {
     /// The devices that pods have, of any kind, by the last answer.
     allocated: Vec<Device>,
+    /// `None` if there has been no answer, or if devices may have been given out unseen since.
     answered_at: Option<Duration>,
+    has_ever_answered: bool,
     /// Why there has been no answer since.
     error: Option<String>,
     node: Option<String>,
+    heard_at: Option<Duration>,
 }
 
 impl KubernetesRule {
     pub fn take_line(&mut self, now: Duration, bytes: &[u8]) {
-        let line = serde_json::from_slice::<Line>(bytes).ok().filter(|line| line.v == VERSION);
-        let Some(line) = line else {
-            self.error = Some("its container sent a line that this version can't read".into());
-            return;
-        };
+        let line = Line::parse(bytes);
+        if self.watcher_is_silent(now) || line.unreadable.is_some() {
+            self.answered_at = None;
+        }
+        self.heard_at = Some(now);
+        self.has_ever_answered |= line.error.is_none();
         self.node = line.node.as_deref().map(printable);
-        self.error = line.error.as_deref().map(printable);
+        self.error = line.error.or(line.unreadable).as_deref().map(printable);
         if let Some(devices) = line.devices {
             self.allocated = devices;
             self.answered_at = Some(now);
         }
     }
 
+    fn watcher_is_silent(&self, now: Duration) -> bool {
+        self.heard_at.is_none_or(|time| now > time + MAX_SILENCE)
+    }
+
+    /// Whether it is known which devices the pods have.
     pub fn kubelet_is_up(&self, now: Duration) -> bool {
-        self.answered_at.is_some_and(|time| now <= time + ANSWER_LIFE)
+        !self.watcher_is_silent(now) && self.answered_at.is_some_and(|time| now <= time + ANSWER_LIFE)
+    }
+
+    /// A pod whose id doesn't say which GPU it has is on none.
+    pub fn pods_on(&self, id: &str, gpu: &Gpu) -> Vec<Pod> {
+        let mut pods = BTreeSet::new();
+        for device in self.allocated.iter().filter(|device| device.names(id, gpu)) {
+            let (namespace, name) = device.pod.split_once('/').unwrap_or_default();
+            pods.insert(Pod { namespace: printable(namespace), name: printable(name) });
+        }
+        pods.into_iter().collect()
     }
 
     pub fn answer(&self, situation: &Situation, gpu: Subject) -> Answer {
@@ -58,20 +97,23 @@ impl KubernetesRule {
         if situation.config.kubernetes.socket.is_none() {
             return Answer::Off;
         }
-        if self.answered_at.is_none() && now <= ANSWER_LIFE {
+        if !self.has_ever_answered && now <= ANSWER_LIFE {
             return Answer::NotYetKnown("waiting for the kubelet's first answer");
+        }
+        if self.watcher_is_silent(now) {
+            return Answer::withhold(SILENT);
         }
         if !self.kubelet_is_up(now) {
             let why = self.error.as_deref().unwrap_or("see the log of the pod's second container");
-            return Answer::withhold(format!("no answer from the kubelet for 60 s: {why}"));
+            return Answer::withhold(format!("the pods' GPUs are unknown: {why}"));
         }
         if let Some(why) = &self.node {
             return Answer::withhold(why);
         }
         for device in &self.allocated {
-            match device.matches(gpu, situation.inventory) {
+            match device.matches(gpu.id, gpu.state, &situation.inventory.gpus, &[]) {
                 Match::ThisGpu => return Answer::withhold(printable(&format!("given to pod {}", device.pod))),
-                Match::AnyGpuOfTheVendor => {
+                Match::Perhaps => {
                     let detail = format!("pod {} has {}, which may be any of these GPUs", device.pod, device.id);
                     return Answer::withhold(printable(&detail));
                 }
