@@ -1,11 +1,10 @@
 //! Readings taken on another thread, so that a slow or hung query never costs a GPU its load reading.
 
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender, TryRecvError};
-use std::sync::{Mutex, PoisonError};
-use std::thread;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, TryRecvError};
 use std::time::Duration;
 
 use crate::clock::{Clock, Timer};
+use crate::worker::Worker;
 
 /// How long a read waits for a new value before it goes on with the last one. The next read then gets the new one.
 const WAIT: Duration = Duration::from_millis(25);
@@ -107,41 +106,5 @@ impl<T: Send + 'static> Background<T> {
         let Some(running) = self.running.take() else { return };
         self.latest = Some(Measured { started: running.started, value });
         running.worker.give_back();
-    }
-}
-
-type Job = Box<dyn FnOnce() + Send>;
-
-/// A thread that runs jobs until this is dropped.
-struct Worker(SyncSender<Job>);
-
-/// While no job is slow, this one thread serves every GPU.
-static IDLE_WORKER: Mutex<Option<Worker>> = Mutex::new(None);
-
-impl Worker {
-    /// The idle worker, or else a new one.
-    fn take() -> Option<Self> {
-        let idle = IDLE_WORKER.lock().unwrap_or_else(PoisonError::into_inner).take();
-        idle.or_else(Self::spawn)
-    }
-
-    fn spawn() -> Option<Self> {
-        let (sender, jobs) = mpsc::sync_channel::<Job>(1);
-        let work = move || {
-            for job in jobs {
-                job();
-            }
-        };
-        thread::Builder::new().name("extra readings".to_owned()).spawn(work).ok()?;
-        Some(Self(sender))
-    }
-
-    fn run(&self, job: Job) {
-        // If the thread is gone, the job is dropped, which its owner sees as a closed channel.
-        let _ = self.0.send(job);
-    }
-
-    fn give_back(self) {
-        *IDLE_WORKER.lock().unwrap_or_else(PoisonError::into_inner) = Some(self);
     }
 }

@@ -13,6 +13,7 @@ mod serve;
 mod sysfs;
 #[cfg(test)]
 mod tests;
+mod worker;
 
 pub use backend::{Settings, open};
 pub use ffi::parent_death::die_with_parent;

@@ -27,7 +27,7 @@ pub struct Request {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[serde(rename = "cards")]
     pub gpus: Vec<String>,
-    /// The GPUs are slow: work on them together, and answer in any order. Plugins are never asked this.
+    /// Let no GPU wait for another, nor the next request for this one. Plugins are never asked this.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub at_once: bool,
 }

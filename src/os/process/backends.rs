@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::pin::Pin;
 use std::rc::Rc;
+use std::time::Duration;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
+use tokio::time::{Sleep, sleep};
 
 use super::child::Child;
 use super::group::{self, ProcessGroup};
@@ -15,6 +18,8 @@ use meris_core::config::Telemetry;
 
 /// A child that floods waits for us.
 const MAX_QUEUED_EVENTS: usize = 32;
+/// The agent looks at every GPU after each event, so the lines of quick GPUs are gathered into one.
+const GATHER_LINES_FOR: Duration = Duration::from_millis(2);
 
 /// Dropping it kills every child.
 pub struct Backends {
@@ -26,6 +31,7 @@ pub struct Backends {
     sender: mpsc::Sender<ProbeEvent>,
     receiver: mpsc::Receiver<ProbeEvent>,
     child_ended: Signal,
+    gathering: Option<Pin<Box<Sleep>>>,
 }
 
 impl Backends {
@@ -40,6 +46,7 @@ impl Backends {
             sender,
             receiver,
             child_ended: signal(SignalKind::child())?,
+            gathering: None,
         })
     }
 
@@ -47,6 +54,9 @@ impl Backends {
         match command {
             ProbeCommand::Spawn { child, backend } => self.spawn(child, &backend),
             ProbeCommand::Ask { child, request } => {
+                if request.gpus.len() > 1 {
+                    self.gathering = Some(Box::pin(sleep(GATHER_LINES_FOR)));
+                }
                 if let Some(child) = self.children.get(&child) {
                     child.ask(request);
                 }
@@ -57,6 +67,10 @@ impl Backends {
 
     /// Waits for at least one event. Cancelling it loses none.
     pub async fn next_events(&mut self) -> Vec<ProbeEvent> {
+        if let Some(pause) = &mut self.gathering {
+            pause.await;
+            self.gathering = None;
+        }
         while self.ready.is_empty() {
             tokio::select! {
                 _ = self.receiver.recv_many(&mut self.ready, MAX_QUEUED_EVENTS) => {}

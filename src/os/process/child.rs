@@ -16,9 +16,6 @@ use super::group::{self, ProcessGroup};
 use meris_core::agent::probing::{ChildId, ProbeEvent};
 use meris_core::text::printable;
 
-/// Wake-ups are most of the agent's CPU time. Blocking for this long takes in quick GPUs' lines with one wake-up in
-/// place of one each. An async sleep wouldn't, as the runtime would still wake for every line.
-const GATHER_LINES_FOR: Duration = Duration::from_millis(2);
 /// A flood on stderr fills the pipe and stalls its writer, not us.
 const STDERR_PAUSE: Duration = Duration::from_millis(10);
 /// Time for the exit status and the last line on stderr to follow the end of stdout.
@@ -29,7 +26,7 @@ const BUFFER_BYTES: usize = 4096;
 /// Dropping it kills the process and all that it has started.
 pub struct Child {
     group: Rc<ProcessGroup>,
-    requests: mpsc::Sender<Request>,
+    requests: mpsc::UnboundedSender<Request>,
     pipes: JoinHandle<()>,
 }
 
@@ -43,8 +40,8 @@ impl Child {
         command.stderr(its_stderr.into_blocking_fd()?);
         let group = Rc::new(ProcessGroup::spawn(command)?);
 
-        // A child has one request at a time.
-        let (requests, queue) = mpsc::channel(1);
+        // The prober has at most one open question about each GPU.
+        let (requests, queue) = mpsc::unbounded_channel();
         let writer = write_requests(stdin, queue);
         let reader = read_lines(stdout, group.clone(), id, events.clone());
         let pipes = spawn_local(async move {
@@ -59,7 +56,7 @@ impl Child {
 
     /// A child that has stopped listening is found out by its missing answer.
     pub fn ask(&self, request: Request) {
-        let _ = self.requests.try_send(request);
+        let _ = self.requests.send(request);
     }
 
     /// Gives the group, to watch until it is gone.
@@ -75,14 +72,11 @@ impl Drop for Child {
     }
 }
 
-async fn write_requests(mut stdin: pipe::Sender, mut queue: mpsc::Receiver<Request>) {
+async fn write_requests(mut stdin: pipe::Sender, mut queue: mpsc::UnboundedReceiver<Request>) {
     while let Some(request) = queue.recv().await {
         let mut line = serde_json::to_vec(&request).expect("a request has only string keys");
         line.push(b'\n');
         let _ = stdin.write_all(&line).await;
-        if request.gpus.len() > 1 {
-            std::thread::sleep(GATHER_LINES_FOR);
-        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Requests whose GPUs are worked on together.
 
+use std::io;
 use std::sync::{Arc, Barrier};
 
 use crate::lines::{Answer, Op, Request};
@@ -34,17 +35,19 @@ impl GpuProbe for WaitingGpus {
 }
 
 #[test]
-fn tasks_run_together_and_a_gpu_without_one_is_read_after_them() {
-    let mut request = Request::new(Op::Read, vec!["c".into(), "a".into(), "b".into()]);
-    request.at_once = true;
-    let input = serde_json::to_vec(&request).unwrap();
-    let mut output = Vec::new();
+fn a_gpu_at_work_holds_up_neither_the_rest_of_its_request_nor_the_next() {
+    let request = |keys: &[&str]| {
+        let request = Request::new(Op::Read, keys.iter().map(ToString::to_string).collect());
+        serde_json::to_string(&Request { at_once: true, ..request }).unwrap()
+    };
+    let input = [request(&["a", "c"]), request(&["b"])].join("\n");
+    let (output, its_output) = io::pipe().unwrap();
 
-    serve(&mut WaitingGpus(Arc::new(Barrier::new(2))), &input[..], &mut output).unwrap();
+    serve(&mut WaitingGpus(Arc::new(Barrier::new(2))), input.as_bytes(), its_output).unwrap();
 
-    let text = String::from_utf8(output).unwrap();
+    let text = io::read_to_string(output).unwrap();
     let mut lines: Vec<_> = text.lines().collect();
-    assert_eq!(lines.pop(), Some(r#"{"v":1,"card":"c","reading":{"asleep":true}}"#));
+    assert_eq!(lines.remove(0), r#"{"v":1,"card":"c","reading":{"asleep":true}}"#);
     lines.sort_unstable();
     assert_eq!(lines, [r#"{"v":1,"card":"a","reading":{}}"#, r#"{"v":1,"card":"b","reading":{}}"#]);
 }

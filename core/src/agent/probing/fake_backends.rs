@@ -57,11 +57,12 @@ struct Backend {
 
 #[derive(Default)]
 struct Child {
-    owed: VecDeque<(Op, Option<String>)>,
+    /// The request, the GPU's key, and when it was asked.
+    owed: VecDeque<(Op, Option<String>, Duration)>,
     /// It works on all of those, not just on the first.
     at_once: bool,
-    /// When it began on that work.
-    since: Duration,
+    /// When it gave its latest answer.
+    answered_at: Duration,
     hung: bool,
     /// Its library no longer gives any GPU's load.
     is_spoilt: bool,
@@ -74,7 +75,6 @@ struct Child {
 pub struct FakeBackends {
     pub spawns: u32,
     pub read_requests: u32,
-    pub requests_at_once: u32,
     /// A child that hangs is never reaped, as if it were stuck in the kernel.
     pub hung_children_linger: bool,
     pub unkillable: usize,
@@ -193,20 +193,16 @@ impl FakeBackends {
 
     fn ask(&mut self, now: Duration, id: ChildId, request: Request) {
         let child = self.children.get_mut(&id).unwrap();
-        assert!(child.owed.is_empty(), "a child has one request at a time");
-        child.since = now;
+        assert!(request.at_once || child.owed.is_empty(), "a child without threads has one request at a time");
         child.at_once = request.at_once && !self.has_no_threads;
         if request.op == Op::Read {
             self.read_requests += 1;
         }
-        if request.at_once {
-            self.requests_at_once += 1;
-        }
         if request.op == Op::List {
-            child.owed.push_back((Op::List, None));
+            child.owed.push_back((Op::List, None, now));
         }
         for key in request.gpus {
-            child.owed.push_back((request.op, Some(key)));
+            child.owed.push_back((request.op, Some(key), now));
         }
     }
 
@@ -217,9 +213,10 @@ impl FakeBackends {
             return None;
         }
         let at_work = if child.at_once { child.owed.len() } else { 1 };
-        let times = child.owed.iter().take(at_work).map(|(_, key)| {
+        let times = child.owed.iter().take(at_work).map(|(_, key, asked_at)| {
             let script = key.as_ref().and_then(|key| self.backends[id.backend].gpus.get(key.parse::<usize>().unwrap()));
-            child.since + LATENCY + script.map_or(Duration::ZERO, |script| script.time_in(child))
+            let began = if child.at_once { *asked_at } else { child.answered_at.max(*asked_at) };
+            began + LATENCY + script.map_or(Duration::ZERO, |script| script.time_in(child))
         });
         times.zip(0..).min()
     }
@@ -227,10 +224,8 @@ impl FakeBackends {
     fn answer(&mut self, now: Duration, id: ChildId, place: usize) -> Option<ProbeEvent> {
         let backend = &mut self.backends[id.backend];
         let child = self.children.get_mut(&id).unwrap();
-        let (op, key) = child.owed.remove(place).unwrap();
-        if !child.at_once {
-            child.since = now;
-        }
+        let (op, key, _) = child.owed.remove(place).unwrap();
+        child.answered_at = now;
         let keys = (0..backend.gpus.len()).map(|index| index.to_string()).collect();
         let script = key.as_ref().and_then(|key| backend.gpus.get_mut(key.parse::<usize>().unwrap()));
         if let Some(script) = &script {

@@ -3,34 +3,34 @@
 use serde::Deserialize;
 use telemetry_types::lines::Answer;
 
-use super::readers::Job;
+use super::readers::{Question, Worker};
 use crate::text::printable;
 
 const QUOTED_BYTES: usize = 80;
 
 /// The key of the GPU that the line is about, if any, and the answer. The error follows the backend's name.
-pub fn decode(job: Option<&Job>, line: &[u8]) -> Result<(Option<String>, Answer), String> {
-    let Some(job) = job else { return Err(format!("wrote a line that wasn't asked for: {}", quote(line))) };
-    let key = expected_key(job, line);
-    match Answer::decode(line, job.op, key) {
-        Ok(answer) => Ok((key.map(str::to_owned), answer)),
+pub fn decode(worker: &Worker, line: &[u8]) -> Result<(Option<String>, Answer), String> {
+    let Some(question) = question_of(worker, line) else {
+        return Err(format!("wrote a line that wasn't asked for: {}", quote(line)));
+    };
+    match Answer::decode(line, question.op, question.key.as_deref()) {
+        Ok(answer) => Ok((question.key.clone(), answer)),
         Err(problem) => Err(format!("gave a bad answer: {problem}; the line starts: {}", quote(line))),
     }
 }
 
-fn expected_key<'a>(job: &'a Job, line: &[u8]) -> Option<&'a str> {
+fn question_of<'a>(worker: &'a Worker, line: &[u8]) -> Option<&'a Question> {
     #[derive(Deserialize)]
     struct About {
         #[serde(rename = "card")]
-        gpu: String,
+        key: Option<String>,
     }
-    if job.at_once
+    if worker.has_threads
         && let Ok(about) = serde_json::from_slice::<About>(line)
-        && let Some(key) = job.unanswered().find(|key| *key == about.gpu)
     {
-        return Some(key);
+        return worker.unanswered.iter().find(|question| question.key == about.key);
     }
-    job.unanswered().next()
+    worker.unanswered.front()
 }
 
 fn quote(line: &[u8]) -> String {

@@ -35,6 +35,13 @@ struct Context<'a> {
     update: ProbeUpdate,
 }
 
+/// Which of the GPUs that a child owes an answer about may have caused its fault.
+#[derive(Clone, Copy, PartialEq)]
+enum Blame {
+    Oldest,
+    AnyAtWork,
+}
+
 impl Prober {
     pub fn new(config: &Config) -> Self {
         let backends = &config.telemetry.backends;
@@ -56,19 +63,12 @@ impl Prober {
         events: Vec<ProbeEvent>,
     ) -> ProbeUpdate {
         let mut context = Context { now, config, inventory, update: ProbeUpdate::default() };
-        let is_due = now >= self.deadline(config);
-        let speaker = only_speaker(&events);
         for event in events {
             self.take_event(&mut context, event);
         }
         self.notice_hangs(&mut context);
         self.update_inventory(&mut context);
-
-        // Planning looks at every GPU. Doing it after each few lines of a long answer would take quadratic time.
-        let is_mid_answer = speaker.is_some_and(|child| self.schedules[child.backend].job(child.number).is_some());
-        if is_due || context.update.gpus_changed || !is_mid_answer {
-            self.give_commands(&mut context);
-        }
+        self.give_commands(&mut context);
         context.update
     }
 
@@ -94,19 +94,16 @@ impl Prober {
             ProbeEvent::Started { child, pid } => self.children.started(child, pid),
             ProbeEvent::Line { child, line } => self.take_line(context, child, &line),
             ProbeEvent::Stderr { child, line } => self.children.wrote_to_stderr(child, line),
-            ProbeEvent::Ended { child, how } => self.fault(context, child, &how),
+            ProbeEvent::Ended { child, how } => self.fault(context, child, &how, Blame::AnyAtWork),
             ProbeEvent::Reaped { child } => self.children.reaped(child),
         }
     }
 
     fn take_line(&mut self, context: &mut Context, child: ChildId, line: &[u8]) {
-        let schedule = &self.schedules[child.backend];
-        if !schedule.listens_to(child.number) {
-            return;
-        }
-        let (key, answer) = match lines::decode(schedule.job(child.number), line) {
+        let Some(worker) = self.schedules[child.backend].worker(child.number) else { return };
+        let (key, answer) = match lines::decode(worker, line) {
             Ok(decoded) => decoded,
-            Err(what) => return self.fault(context, child, &what),
+            Err(what) => return self.fault(context, child, &what, Blame::AnyAtWork),
         };
         let mut outcome = Outcome::Answered;
         if let Answer::Error(error) = &answer {
@@ -145,10 +142,9 @@ impl Prober {
     fn take_gpu_answer(&mut self, context: &mut Context, child: ChildId, key: &str, answer: Answer, outcome: Outcome) {
         let now = context.now;
         let schedule = &mut self.schedules[child.backend];
-        let Some(op) = schedule.job(child.number).map(|job| job.op) else { return };
-        let job_time = schedule.finished_gpu(now, child.number, key, outcome);
-        if op == Op::Read && job_time.is_some() {
-            context.inventory.sources[child.backend].read_time = job_time;
+        let Some(question) = schedule.finished_gpu(now, child.number, key, outcome) else { return };
+        if question.op == Op::Read {
+            context.inventory.sources[child.backend].read_time = Some(now - question.asked_at);
         }
         match answer {
             Answer::Described(gpu) => context.inventory.described(child, key, gpu),
@@ -158,28 +154,26 @@ impl Prober {
                     context.update.read.push(GpuRead { id, xids });
                 }
             }
-            Answer::Error(error) => context.inventory.gpu_failed(child.backend, key, op, &error),
+            Answer::Error(error) => context.inventory.gpu_failed(child.backend, key, question.op, &error),
             _ => {}
         }
-        schedule.check_threads(now, child.number, context.config.telemetry.timeout);
     }
 
     fn notice_hangs(&mut self, context: &mut Context) {
         let timeout = context.config.telemetry.timeout;
         for backend in 0..self.schedules.len() {
-            while let Some((number, waited)) = self.schedules[backend].hung_worker(context.now, timeout) {
-                let what = format!("hung: it gave no answer within {}", humantime::format_duration(waited));
-                self.fault(context, ChildId { backend, number }, &what);
+            while let Some(worker) = self.schedules[backend].hung_worker(context.now, timeout) {
+                let child = ChildId { backend, number: worker.id };
+                let waited = humantime::format_duration(worker.time_limit(timeout));
+                self.fault(context, child, &format!("hung: it gave no answer within {waited}"), Blame::Oldest);
             }
         }
     }
 
     /// A child hung, died or broke the rules. The GPU that it was working on takes the blame.
-    fn fault(&mut self, context: &mut Context, child: ChildId, what: &str) {
+    fn fault(&mut self, context: &mut Context, child: ChildId, what: &str, blame: Blame) {
         let schedule = &mut self.schedules[child.backend];
-        if !schedule.listens_to(child.number) {
-            return;
-        }
+        let Some(worker) = schedule.worker(child.number) else { return };
         let source = &mut context.inventory.sources[child.backend];
         source.errors += 1;
         source.restarts += 1;
@@ -189,13 +183,13 @@ impl Prober {
         }
         let error = ProbeError::failed(message);
 
-        let Some(job) = schedule.job(child.number).filter(|job| job.op != Op::List) else {
+        let Some(key) = worker.unanswered.front().and_then(|question| question.key.clone()) else {
             return self.take_backend_error(context, child, error);
         };
-        match job.only_gpu_at_work().map(str::to_owned) {
-            Some(key) => self.take_gpu_answer(context, child, &key, Answer::Error(error), Outcome::Fault),
-            None => schedule.failed_on_several_gpus(child.number),
+        if blame == Blame::AnyAtWork && worker.has_threads && worker.unanswered.len() > 1 {
+            return schedule.failed_on_several_gpus();
         }
+        self.take_gpu_answer(context, child, &key, Answer::Error(error), Outcome::Fault);
     }
 
     fn update_inventory(&mut self, context: &mut Context) {
@@ -284,14 +278,4 @@ impl Prober {
             }
         }
     }
-}
-
-/// The child that wrote them, if the events are all lines from one.
-fn only_speaker(events: &[ProbeEvent]) -> Option<ChildId> {
-    let mut speakers = events.iter().map(|event| match event {
-        ProbeEvent::Line { child, .. } => Some(*child),
-        _ => None,
-    });
-    let first = speakers.next()??;
-    speakers.all(|speaker| speaker == Some(first)).then_some(first)
 }

@@ -45,7 +45,7 @@ fn run_keeping(host: &mut Harness, seconds: u32, buses: impl Iterator<Item = u8>
         host.run(0.25);
         for bus in buses.clone() {
             let history = &host.inventory.gpus[&format!("GPU-{bus}")].history;
-            assert!(history.reading(host.now).is_some(), "card {bus} has no reading at {:?}", host.now);
+            assert!(history.reading(host.now).is_some(), "GPU {bus} has no reading at {:?}", host.now);
         }
     }
 }

@@ -27,7 +27,7 @@ fn disturb(host: &mut Harness, backend: &str, random: &mut fastrand::Rng) {
 }
 
 #[test]
-fn whatever_went_wrong_every_gpu_is_read_again_by_few_children_once_it_is_over() {
+fn whatever_went_wrong_every_gpu_is_read_again_by_one_child_once_it_is_over() {
     for seed in 0..40 {
         let mut random = fastrand::Rng::with_seed(seed);
         let backend = if random.bool() { "nvml" } else { "plugin" };
@@ -46,10 +46,9 @@ fn whatever_went_wrong_every_gpu_is_read_again_by_few_children_once_it_is_over()
             script.delay = at(0.0);
             script.open_delay = at(0.0);
         }
-        host.run(130.0);
+        host.run(250.0);
         let loads: Vec<_> = (1..=GPUS).map(|bus| load(&host, &format!("GPU-{bus}"))).collect();
         assert_eq!(loads, [Some(5.0); GPUS as usize], "seed {seed}");
-        // A GPU that was slow to open isn't moved again.
-        assert!(host.children() <= 3, "seed {seed}: {} children", host.children());
+        assert_eq!(host.children(), 1, "seed {seed}");
     }
 }

@@ -13,11 +13,13 @@ fn quick_gpus_share_one_child_and_one_request_a_second() {
 }
 
 #[test]
-fn many_quick_gpus_get_no_threads_though_together_they_take_long() {
-    let mut host = host_with("nvml", 80, |script| script.delay = at(0.01));
-    host.run(2.0);
-    run_keeping(&mut host, 10, 1..=80);
-    assert_eq!((host.spawns, host.requests_at_once), (1, 0));
+fn many_quick_gpus_share_one_child_with_or_without_threads() {
+    for backend in ["nvml", "plugin"] {
+        let mut host = host_with(backend, 128, |script| script.delay = at(0.01));
+        host.run(4.0);
+        run_keeping(&mut host, 20, 1..=128);
+        assert_eq!(host.spawns, 1, "{backend}");
+    }
 }
 
 fn set_delays(host: &mut Harness, backend: &str, seconds: f64) {
@@ -27,58 +29,36 @@ fn set_delays(host: &mut Harness, backend: &str, seconds: f64) {
 }
 
 #[test]
-fn sixteen_slow_nvml_gpus_share_a_child_or_two() {
-    for delay in [0.2, 1.0, 2.0, 2.9] {
-        let mut host = host_with("nvml", 16, |script| script.delay = at(delay));
-        host.run(15.0);
-        run_keeping(&mut host, 120, 1..=16);
-        assert_eq!(host.inventory.sources[0].errors, 0);
-        assert!(host.children() <= 2 && host.spawns <= 3, "{} children for {delay} s", host.spawns);
-
-        set_delays(&mut host, "nvml", 0.0);
-        run_keeping(&mut host, 20, 1..=16);
-        assert_eq!(host.children(), 1);
-    }
-}
-
-#[test]
-fn gpus_that_all_become_slow_keep_their_readings() {
-    for delay in [0.2, 1.0, 2.9] {
-        let mut host = nvml(16);
-        host.run(5.5);
+fn sixteen_nvml_gpus_that_are_or_become_slow_share_one_child() {
+    for (first_delay, delay) in [(0.2, 0.2), (1.0, 1.0), (2.9, 2.9), (0.0, 1.0), (0.0, 2.9)] {
+        let mut host = host_with("nvml", 16, |script| script.delay = at(first_delay));
+        host.run(7.5);
         set_delays(&mut host, "nvml", delay);
+        run_keeping(&mut host, 150, 1..=16);
+        assert_eq!((host.inventory.sources[0].errors, host.spawns), (0, 1), "{delay} s");
+    }
+}
+
+#[test]
+fn a_driver_that_serves_one_thread_at_a_time_is_not_taken_for_hung() {
+    let mut host = host_with("nvml", 8, |script| script.delay = at(0.5));
+    host.has_no_threads = true;
+    host.run(10.0);
+    run_keeping(&mut host, 60, 1..=8);
+    assert_eq!((host.inventory.sources[0].errors, host.spawns), (0, 1));
+}
+
+#[test]
+fn gpus_that_wait_too_long_for_their_turn_get_their_own_children_for_a_while() {
+    for (delay, most_children) in [(0.2, 1), (1.0, 17), (2.9, 17)] {
+        let mut host = host_with("plugin", 16, |script| script.delay = at(delay));
+        host.run(25.0);
         run_keeping(&mut host, 120, 1..=16);
         assert_eq!(host.inventory.sources[0].errors, 0);
-        assert!(host.children() <= 2 && host.most_children <= 3, "{} children for {delay} s", host.most_children);
-    }
-}
+        assert!(host.most_children <= most_children, "{} children for {delay} s", host.most_children);
 
-#[test]
-fn answers_that_come_late_but_together_keep_their_threads() {
-    let mut host = host_with("nvml", 16, |script| script.delay = at(2.0));
-    host.run(60.0);
-    let spawns = host.spawns;
-    for _ in 0..8 {
-        // The whole machine stands still for a moment.
-        host.now += at(2.5);
-        run_keeping(&mut host, 7, 1..=16);
-    }
-    assert_eq!(host.spawns, spawns);
-}
-
-#[test]
-fn slow_gpus_that_must_take_turns_get_a_child_for_every_few() {
-    for (backend, delay, children) in [("plugin", 0.2, 1), ("plugin", 1.0, 3), ("plugin", 2.9, 10), ("nvml", 1.0, 5)] {
-        let mut host = host_with(backend, 16, |script| script.delay = at(delay));
-        host.has_no_threads = true;
-        host.run(45.0);
-        let spawns = host.spawns;
-        run_keeping(&mut host, 120, 1..=16);
-        assert_eq!((host.inventory.sources[0].errors, host.spawns), (0, spawns), "{backend} at {delay} s");
-        assert!(host.children() <= children, "{} children for {backend} at {delay} s", host.children());
-
-        set_delays(&mut host, backend, 0.0);
-        run_keeping(&mut host, 60, 1..=16);
+        set_delays(&mut host, "plugin", 0.0);
+        run_keeping(&mut host, 250, 1..=16);
         assert_eq!(host.children(), 1);
     }
 }
@@ -93,7 +73,7 @@ fn quick_gpus_beside_a_slow_one_are_still_read_every_second() {
         host.run(1.0);
         assert_eq!(load(&host, "GPU-4"), Some(f64::from(percent)));
     }
-    assert_eq!(host.children(), 2);
+    assert_eq!(host.spawns, 1);
 }
 
 #[test]
@@ -105,7 +85,7 @@ fn gpus_that_are_slow_to_open_are_all_there_when_sessions_start() {
         }
         assert!(lent(&host).len() == 8 && host.now < at(seconds + 4.0), "{:?} at {:?}", lent(&host), host.now);
         run_keeping(&mut host, 60, 1..=8);
-        assert_eq!((host.inventory.sources[0].errors, host.spawns), (0, 3));
+        assert_eq!((host.inventory.sources[0].errors, host.spawns), (0, 1));
     }
 }
 
@@ -130,10 +110,12 @@ fn a_gpu_that_becomes_slow_to_open_comes_back() {
 
 #[test]
 fn a_gpu_that_hangs_on_opening_holds_up_the_others_for_10_seconds_only() {
-    let mut host = nvml(4);
-    host.script("nvml", 1).fault = Some(Fault::Hang);
-    host.run(10.5);
-    assert!(host.inventory.started && lent(&host).len() == 3);
-    host.run(15.0);
-    assert!(host.inventory.sources[0].summary().contains("no answer within 25s"));
+    for backend in ["nvml", "plugin"] {
+        let mut host = host_with(backend, 4, |_| ());
+        host.script(backend, 1).fault = Some(Fault::Hang);
+        host.run(10.5);
+        assert!(host.inventory.started && lent(&host).len() == 3, "{backend}");
+        run_keeping(&mut host, 20, 2..=4);
+        assert!(host.inventory.sources[0].summary().contains("no answer within 25s"));
+    }
 }
