@@ -43,7 +43,7 @@ pub enum Command {
     /// Show what is lent, and why the rest isn't. Exits 0 only if it is ready
     Status(Format),
     /// Watch the GPUs live: load, memory and state, on this machine or on the given hosts
-    Top(fleet::Hosts),
+    Top(super::hosts::Hosts),
     /// Show many hosts in one table. Exits 0 only if all are ready
     Fleet(fleet::Arguments),
     /// Validate the configuration, and show each value with its source

@@ -1,5 +1,7 @@
-use std::io::stdin;
-use std::path::{Path, PathBuf};
+//! `fleet`: asks many hosts once. It keeps no more of an answer than it will print, as there may be thousands.
+
+use std::cell::Cell;
+use std::rc::Rc;
 
 use clap::Args;
 use serde::Serialize;
@@ -7,11 +9,13 @@ use serde_json::value::RawValue;
 use tokio::task::spawn_local;
 
 use super::args::Format;
-use super::{Outcome, Usage, output, success_if};
-use crate::os::files;
-use crate::ui::client::{self, Answer, Client, Failure};
-use crate::ui::pages::fleet::{Host, render};
-use crate::ui::targets::{self, MAX_FILE_BYTES, MAX_TARGETS, Target};
+use super::hosts::Hosts;
+use super::{Outcome, output, success_if};
+use crate::ui::client::{Answer, Client, Failure};
+use crate::ui::pages::fleet::{Host, Summary, render};
+
+/// What `--json` keeps of the answers until all are in. A host past that is asked again when its turn to be printed comes.
+const MAX_KEPT_BYTES: usize = 128 << 20;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -21,96 +25,91 @@ pub struct Arguments {
     format: Format,
 }
 
-#[derive(Args)]
-pub struct Hosts {
-    /// An agent's metrics address, such as rig-07, 10.0.0.7:9477 or [fd00::7]. The default port is 9477
-    #[arg(value_name = "HOST[:PORT]")]
-    hosts: Vec<Target>,
-    /// A list of hosts with # comments, or a Prometheus targets file in JSON; - reads stdin
-    #[arg(long, value_name = "FILE")]
-    targets: Option<PathBuf>,
-}
-
-impl Hosts {
-    pub fn is_empty(&self) -> bool {
-        self.hosts.is_empty() && self.targets.is_none()
-    }
-
-    /// Those of the command line, then those of the file.
-    pub(super) fn targets(self) -> Result<Vec<Target>, Usage> {
-        let mut targets = self.hosts;
-        if let Some(path) = &self.targets {
-            let listed = read_targets(path);
-            targets.extend(listed.map_err(|cause| Usage(format!("cannot use --targets {}: {cause}", path.display())))?);
-        }
-        match targets.len() {
-            0 => Err(Usage("no host is named; write `meris-agent fleet rig-01 rig-02`, or use --targets FILE".into())),
-            1..=MAX_TARGETS => Ok(targets),
-            count => Err(Usage(format!("{count} hosts are over the limit of {MAX_TARGETS}; ask them in parts"))),
-        }
-    }
-}
-
-fn read_targets(path: &Path) -> Result<Vec<Target>, String> {
-    let text = if path == Path::new("-") {
-        files::read_text(stdin(), MAX_FILE_BYTES)
-    } else {
-        files::read_text_file(path, MAX_FILE_BYTES)
-    };
-    let targets = targets::parse_file(&text.map_err(|error| error.to_string())?)?;
-    if targets.is_empty() {
-        return Err("it names no host; write one on each line, like rig-07".into());
-    }
-    Ok(targets)
-}
-
-type Asked = (Target, Result<Answer, Failure>);
-
 pub async fn run(arguments: Arguments) -> Outcome {
-    let asked = ask_all(arguments.hosts.targets()?).await?;
-    if arguments.format.json {
-        output::json(&Fleet { hosts: asked.iter().map(json_entry).collect() })?;
-    } else {
-        output::say(render(&Vec::from_iter(asked.iter().map(row)), output::layout()))?;
-    }
-    success_if(asked.iter().all(|(_, answer)| answer.as_ref().is_ok_and(|answer| answer.status.ready)))
+    let clients = arguments.hosts.clients()?;
+    if arguments.format.json { print_json(clients).await } else { print_table(clients).await }
 }
 
-/// All at once, as far as the client allows. The answers are in the order given.
-async fn ask_all(targets: Vec<Target>) -> anyhow::Result<Vec<Asked>> {
-    client::allow_many_sockets();
-    let ask = async |target: Target| {
-        let answer = Client::new(target.clone()).status().await;
-        (target, answer)
-    };
-    let requests: Vec<_> = targets.into_iter().map(|target| spawn_local(ask(target))).collect();
-    let mut asked = Vec::new();
+/// All at once, as far as the client allows. What `keep` makes of each answer is in the order given.
+async fn ask_all<T: 'static>(
+    clients: Vec<Client>,
+    keep: impl Fn(Client, Result<Answer, Failure>) -> T + Clone + 'static,
+) -> anyhow::Result<Vec<T>> {
+    let mut requests = Vec::new();
+    for mut client in clients {
+        let keep = keep.clone();
+        requests.push(spawn_local(async move {
+            let answer = client.status().await;
+            keep(client, answer)
+        }));
+    }
+    let mut kept = Vec::new();
     for request in requests {
-        asked.push(request.await?);
+        kept.push(request.await?);
     }
-    Ok(asked)
+    Ok(kept)
 }
 
-fn row((target, answer): &Asked) -> Host<'_> {
-    Host { name: &target.name, answer: answer.as_ref().map(|answer| &answer.status) }
+async fn print_table(clients: Vec<Client>) -> Outcome {
+    let summarize = |client: Client, answer: Result<Answer, Failure>| Host {
+        name: client.target.name,
+        answer: answer.map(|answer| Summary::of(&answer.status)),
+    };
+    let hosts = ask_all(clients, summarize).await?;
+    output::say(render(&hosts, output::layout()))?;
+    success_if(hosts.iter().all(Host::is_ready))
 }
 
+/// One host's part of `--json`.
 #[derive(Serialize)]
-struct Fleet<'a> {
-    hosts: Vec<JsonEntry<'a>>,
-}
-
-#[derive(Serialize)]
-struct JsonEntry<'a> {
-    target: &'a str,
+struct Entry {
+    target: String,
     error: Option<String>,
-    status: Option<&'a RawValue>,
+    status: Option<Box<RawValue>>,
+    #[serde(skip)]
+    is_ready: bool,
 }
 
-fn json_entry((target, answer): &Asked) -> JsonEntry<'_> {
-    JsonEntry {
-        target: &target.given,
-        error: answer.as_ref().err().map(Failure::to_string),
-        status: answer.as_ref().ok().map(|answer| &*answer.json),
+impl Entry {
+    fn of(client: &Client, answer: Result<Answer, Failure>) -> Self {
+        let target = client.target.given.clone();
+        match answer {
+            Ok(Answer { json, status }) => {
+                Self { target, error: None, status: serde_json::from_slice(&json).ok(), is_ready: status.ready }
+            }
+            Err(failure) => Self { target, error: Some(failure.to_string()), status: None, is_ready: false },
+        }
     }
+}
+
+async fn print_json(clients: Vec<Client>) -> Outcome {
+    let room = Rc::new(Cell::new(MAX_KEPT_BYTES));
+    let keep_if_there_is_room = move |client: Client, answer: Result<Answer, Failure>| {
+        let bytes = answer.as_ref().map_or(0, |answer| answer.json.len());
+        if bytes > room.get() {
+            return (client, None);
+        }
+        room.set(room.get() - bytes);
+        let entry = Entry::of(&client, answer);
+        (client, Some(entry))
+    };
+    let asked = ask_all(clients, keep_if_there_is_room).await?;
+
+    let count = asked.len();
+    let mut all_are_ready = true;
+    output::say(r#"{"hosts": ["#)?;
+    for (number, (mut client, kept)) in (1..).zip(asked) {
+        let entry = match kept {
+            Some(entry) => entry,
+            None => {
+                let answer = client.status().await;
+                Entry::of(&client, answer)
+            }
+        };
+        all_are_ready &= entry.is_ready;
+        let comma = if number < count { "," } else { "" };
+        output::say(format_args!("{}{comma}", output::to_json(&entry)?))?;
+    }
+    output::say("]}")?;
+    success_if(all_are_ready)
 }

@@ -8,6 +8,7 @@ mod enroll;
 mod export;
 mod fleet;
 mod gpus;
+mod hosts;
 mod lookup;
 mod manual;
 mod output;

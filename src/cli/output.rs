@@ -20,7 +20,11 @@ pub fn say(text: impl Display) -> io::Result<()> {
 }
 
 pub fn json(value: &impl Serialize) -> io::Result<()> {
-    say(escape_controls(&serde_json::to_string_pretty(value)?))
+    say(to_json(value)?)
+}
+
+pub fn to_json(value: &impl Serialize) -> io::Result<String> {
+    Ok(escape_controls(&serde_json::to_string_pretty(value)?))
 }
 
 /// JSON lets a string hold some characters that a terminal obeys. Escaped, they mean the same to a program.

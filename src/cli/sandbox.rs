@@ -49,7 +49,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
     let stop = stop_signal()?;
     crate::os::host::allow_many_sockets();
     let tls = match (&arguments.tls_cert, &arguments.tls_key) {
-        (Some(chain), Some(key)) => Some(sandbox::tls(chain, key)?),
+        (Some(chain), Some(key)) => Some(crate::net::tls::acceptor(chain, key)?),
         _ => None,
     };
     let listener = listener::bind(arguments.listen)

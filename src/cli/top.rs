@@ -1,9 +1,8 @@
 use anyhow::Context;
 
-use super::fleet::Hosts;
+use super::hosts::Hosts;
 use super::{Outcome, Usage, output, status, success_if};
 use crate::config_loader::Location;
-use crate::ui::client;
 use crate::ui::top::Top;
 use meris_core::text::printable;
 
@@ -17,9 +16,8 @@ pub async fn this_machine(location: Location) -> Outcome {
 }
 
 pub async fn other_hosts(hosts: Hosts) -> Outcome {
-    client::allow_many_sockets();
     let mut top = Top::new(Default::default());
-    top.watch_remote(hosts.targets()?);
+    top.watch_remote(hosts.clients()?);
     show(top).await
 }
 

@@ -5,6 +5,7 @@ use hyper::{Method, Request, Response, StatusCode};
 use tokio::sync::Mutex;
 
 use super::inbox::{Inbox, Input};
+use crate::net::Io;
 use crate::net::listener::{Client, Listener, accept, answer, reply};
 use crate::observe::{logs, metrics};
 
@@ -23,8 +24,8 @@ pub enum Audience {
     Local,
 }
 
-pub async fn serve(listener: impl Listener, audience: Audience, inbox: Inbox) {
-    accept(listener, MAX_CLIENTS, |client| serve_client(client, audience, inbox.clone())).await;
+pub async fn serve(listener: impl Listener<Stream: Io + Send + 'static>, audience: Audience, inbox: Inbox) {
+    accept(listener, MAX_CLIENTS, |stream| serve_client(Box::new(stream), audience, inbox.clone())).await;
 }
 
 async fn serve_client(client: Client, audience: Audience, inbox: Inbox) {

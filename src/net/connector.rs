@@ -2,15 +2,12 @@
 
 use std::cell::RefCell;
 use std::error::Error;
-use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use hyper::Uri;
-use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::proxy::matcher::Intercept;
-use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
@@ -18,12 +15,11 @@ use tower_service::Service;
 
 use super::dns::{self, Resolver};
 use super::error::{NetError, causes, chain};
-use super::proxy;
 use super::tls::Trust;
+use super::{proxy, tcp};
 use crate::config_loader::ConfigError;
 use meris_core::config::{Config, Server};
 
-/// It is divided among a name's addresses, so that a dead one leaves time for the next.
 const TCP_DEADLINE: Duration = Duration::from_secs(12);
 
 /// TLS handshakes use the loop's thread, and more at once would delay the sessions that are connected.
@@ -92,13 +88,8 @@ impl Connector {
     }
 
     /// Opens a TCP connection to the server, or a tunnel through the proxy.
-    /// hyper tries IPv6 and IPv4 side by side, so a dead address of one kind costs only a moment.
     pub async fn reach(&self) -> Result<TcpStream, NetError> {
-        let mut tcp = HttpConnector::new_with_resolver(Resolver);
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_connect_timeout(Some(TCP_DEADLINE));
-
+        let mut tcp = tcp::connector(Resolver::System, TCP_DEADLINE);
         let Some(proxy) = &self.proxy else {
             let stream = tcp.call(self.server.uri()).await.map_err(|error| self.explain(&error))?;
             return Ok(stream.into_inner());
@@ -114,15 +105,9 @@ impl Connector {
     /// Does the TLS handshake, if the server uses TLS.
     pub async fn secure(&self, tcp: TcpStream) -> Result<Stream, NetError> {
         let Some(trust) = &self.trust else { return Ok(Box::new(tcp)) };
-        let tls = trust.borrow().connector();
-        let host = self.server.host();
-        let name =
-            ServerName::try_from(host.to_owned()).map_err(|error| NetError::tls(host, &io::Error::other(error)))?;
-
+        let trust = trust.borrow().clone();
         let _permit = HANDSHAKES.acquire().await;
-        // Boxed, so that a session's task doesn't keep room for a handshake for as long as it lives.
-        let stream = Box::pin(tls.connect(name, tcp)).await.map_err(|error| NetError::tls(host, &error))?;
-        Ok(Box::new(stream))
+        trust.secure(self.server.host(), tcp).await
     }
 
     /// Turns an error of hyper's connector into one that names the step that failed.
@@ -133,7 +118,6 @@ impl Connector {
         if let Some(proxy) = self.proxy() {
             return NetError::Proxy { proxy: proxy.to_string(), cause: causes(error) };
         }
-        let root_cause = chain(error).last().unwrap_or(error);
-        NetError::Connect { address: self.server.authority().to_owned(), cause: causes(root_cause) }
+        tcp::failed(self.server.authority(), error)
     }
 }

@@ -14,6 +14,10 @@ use super::NetError;
 /// A stuck lookup can't be cancelled, and keeps its thread. This limits how many threads those can be.
 static LOOKUPS: Semaphore = Semaphore::const_new(8);
 
+pub fn allow_more_lookups(count: usize) {
+    LOOKUPS.add_permits(count);
+}
+
 /// The addresses of `host`, with port 0.
 pub async fn look_up(host: &str) -> Result<Vec<SocketAddr>, NetError> {
     if let Ok(address) = host.parse::<IpAddr>() {
@@ -37,9 +41,13 @@ pub async fn look_up(host: &str) -> Result<Vec<SocketAddr>, NetError> {
     }
 }
 
-/// [`look_up`] in the form that hyper's connector takes.
+/// Where hyper's connector gets its addresses.
 #[derive(Clone)]
-pub struct Resolver;
+pub enum Resolver {
+    /// From [`look_up`].
+    System,
+    Known(Vec<SocketAddr>),
+}
 
 impl Service<Name> for Resolver {
     type Response = vec::IntoIter<SocketAddr>;
@@ -51,6 +59,9 @@ impl Service<Name> for Resolver {
     }
 
     fn call(&mut self, name: Name) -> Self::Future {
-        Box::pin(async move { Ok(look_up(name.as_str()).await?.into_iter()) })
+        match self.clone() {
+            Self::System => Box::pin(async move { Ok(look_up(name.as_str()).await?.into_iter()) }),
+            Self::Known(addresses) => Box::pin(async { Ok(addresses.into_iter()) }),
+        }
     }
 }

@@ -22,8 +22,8 @@ pub enum NetError {
         "cannot get through the proxy {proxy}: {cause}; check HTTPS_PROXY, its credentials (percent-encoded) and NO_PROXY"
     )]
     Proxy { proxy: String, cause: String },
-    #[error("TLS with {host} failed: {cause}; {remedy}")]
-    Tls { host: String, cause: String, remedy: &'static str },
+    #[error("TLS with {host} failed: {cause}; {}", fault.remedy_for_the_server())]
+    Tls { host: String, cause: String, fault: TlsFault },
     #[error("the WebSocket upgrade was answered with HTTP {status}; {remedy}", remedy = upgrade_remedy(*.status))]
     Upgrade { status: StatusCode, retry_after: Option<Duration> },
     #[error("the HTTP exchange failed: {0}; check `server`, and any proxy on the way")]
@@ -44,27 +44,60 @@ impl NetError {
     }
 
     pub(super) fn tls(host: &str, error: &std::io::Error) -> Self {
-        let remedy = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-            Some(rustls::Error::InvalidCertificate(fault)) => certificate_remedy(fault),
-            _ => "check that `server` has the right scheme and port",
-        };
-        Self::Tls { host: host.to_owned(), cause: causes(error), remedy }
+        Self::Tls { host: host.to_owned(), cause: causes(error), fault: TlsFault::of(error) }
     }
 }
 
-fn certificate_remedy(fault: &CertificateError) -> &'static str {
-    use CertificateError::*;
-    match fault {
-        Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. } => {
-            "check this machine's clock, and if it is right, the certificate's dates"
+#[derive(Clone, Copy, Debug)]
+pub enum TlsFault {
+    Dates,
+    OtherName,
+    MarkedAsCa,
+    Untrusted,
+    /// It didn't get as far as the certificate.
+    Handshake,
+}
+
+impl TlsFault {
+    fn of(error: &std::io::Error) -> Self {
+        use CertificateError::*;
+        let Some(rustls::Error::InvalidCertificate(fault)) = error.get_ref().and_then(|inner| inner.downcast_ref())
+        else {
+            return Self::Handshake;
+        };
+        match fault {
+            Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. } => Self::Dates,
+            NotValidForName | NotValidForNameContext { .. } => Self::OtherName,
+            Other(_) => Self::MarkedAsCa,
+            _ => Self::Untrusted,
         }
-        NotValidForName | NotValidForNameContext { .. } => {
-            "the certificate is for another name, so check `server`, or sign in to the network's portal"
+    }
+
+    fn remedy_for_the_server(self) -> &'static str {
+        match self {
+            Self::Dates => "check this machine's clock, and if it is right, the certificate's dates",
+            Self::OtherName => {
+                "the certificate is for another name, so check `server`, or sign in to the network's portal"
+            }
+            Self::MarkedAsCa => {
+                "a self-signed certificate must not be marked CA:TRUE; reissue it, and name it or its CA in ca_file"
+            }
+            Self::Untrusted => {
+                "the certificate is self-signed or its issuer isn't trusted; install ca-certificates, or set ca_file"
+            }
+            Self::Handshake => "check that `server` has the right scheme and port",
         }
-        Other(_) => {
-            "a self-signed certificate must not be marked CA:TRUE; reissue it, and name it or its CA in ca_file"
+    }
+
+    /// For `fleet` and `top`.
+    pub fn remedy_for_an_agent(self) -> &'static str {
+        match self {
+            Self::Dates => self.remedy_for_the_server(),
+            Self::OtherName => "write the host as its certificate names it",
+            Self::MarkedAsCa => "a self-signed certificate must not be marked CA:TRUE, so reissue it",
+            Self::Untrusted => "give its issuer's certificate with --ca-file",
+            Self::Handshake => "if it has no metrics.tls_cert, write it with http://",
         }
-        _ => "the certificate is self-signed or its issuer isn't trusted; install ca-certificates, or set ca_file",
     }
 }
 

@@ -1,16 +1,18 @@
-//! Sockets: out to the server, and in from scrapers.
+//! Sockets: out to the server and to other agents, and in from scrapers.
 
+pub mod bearer;
 mod connector;
-mod dns;
+pub mod dns;
 mod error;
 pub mod listener;
 mod pairing;
 mod proxy;
 mod request;
+pub mod tcp;
 pub mod tls;
 pub mod websocket;
 
-pub use connector::{Connector, Stream};
+pub use connector::{Connector, Io, Stream};
 pub use error::NetError;
 pub use pairing::send_code;
 pub use request::request;

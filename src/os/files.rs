@@ -59,6 +59,11 @@ pub fn open_plain_file(path: &Path, options: &mut OpenOptions, flags: OFlags) ->
     if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a plain file")) }
 }
 
+/// For a file that is read again when it changes, which a pipe can't be.
+pub fn read_plain_text_file(path: &Path, limit: u64) -> io::Result<String> {
+    read_text(open_plain_file(path, File::options().read(true), OFlags::empty())?, limit)
+}
+
 /// Reads a plain file, `/dev/null`, or a pipe that is being written, as from a shell's `<(command)`. Whatever is at
 /// `path`, it waits at most `PIPE_WAIT` for it.
 pub fn read_text_file(path: &Path, limit: u64) -> io::Result<String> {

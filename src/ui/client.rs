@@ -1,35 +1,33 @@
 //! Asks agents on other hosts for their `/status`. It connects directly: `HTTPS_PROXY` is for the service alone.
 
-use std::io;
-use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::time::Duration;
 
-use futures_util::future::select_ok;
+use hyper::header::AUTHORIZATION;
 use hyper::{Request, StatusCode};
-use rustix::process::{Resource, getrlimit, setrlimit};
-use serde_json::value::RawValue;
-use tokio::net::TcpStream;
-use tokio::sync::{Mutex, Semaphore, oneshot};
+use tokio::sync::{Mutex, Semaphore};
 use tokio::task::yield_now;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::targets::Target;
-use crate::net::{NetError, request};
+use crate::net::bearer::BearerToken;
+use crate::net::tls::Trust;
+use crate::net::{NetError, Stream, dns, request, tcp};
 use meris_core::status::Status;
 
 const DEADLINE: Duration = Duration::from_secs(3);
 const MAX_STATUS_BYTES: usize = 8 << 20;
+/// A value of two bytes can take 700 once it is parsed. A GPU and its session have about 120 values.
+const MAX_STATUS_VALUES: usize = 150_000;
 const MAX_ADDRESSES: usize = 4;
-/// The head start that each of a name's addresses has on the next.
-const ADDRESS_STAGGER: Duration = Duration::from_millis(100);
+/// More than the requests at once, as a stuck lookup outlasts its request.
+const MAX_LOOKUPS: usize = 1024;
 
 /// A host's deadline starts once it has its turn.
 static REQUESTS: Semaphore = Semaphore::const_new(256);
 /// Requests start one at a time, between rounds of work on the others. Were all started at once, a slow machine would
 /// spend their deadlines on its own backlog, and call live hosts silent.
 static STARTING: Mutex<()> = Mutex::const_new(());
-/// A stuck lookup can't be cancelled, and keeps its thread after its request has ended.
-static LOOKUPS: Semaphore = Semaphore::const_new(1024);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -39,6 +37,14 @@ pub enum Failure {
     Connect { address: String, cause: String },
     #[error("no answer from {0} within 3 s")]
     Timeout(String),
+    #[error("TLS with {address} failed: {cause}; {remedy}")]
+    Tls { address: String, cause: String, remedy: &'static str },
+    #[error("{0} wants a token; give a copy of its metrics.token_file with --token-file")]
+    NeedsToken(String),
+    #[error("{0} refuses the token; compare --token-file with its metrics.token_file")]
+    WrongToken(String),
+    #[error("{address} doesn't answer in HTTP: {cause}; if it has metrics.tls_cert, write https://{address}")]
+    NotHttp { address: String, cause: String },
     #[error("{address} is no meris-agent, or a broken one: {cause}")]
     BadAnswer { address: String, cause: String },
 }
@@ -49,21 +55,30 @@ impl Failure {
     }
 }
 
+/// What gets a client into a closed port.
+#[derive(Clone, Default)]
+pub struct Access {
+    pub token: Option<BearerToken>,
+    /// It must be there for a target that speaks TLS.
+    pub trust: Option<Trust>,
+}
+
 pub struct Answer {
     /// As the agent sent it.
-    pub json: Box<RawValue>,
+    pub json: Vec<u8>,
     pub status: Status,
 }
 
 pub struct Client {
-    target: Target,
+    pub target: Target,
+    access: Access,
     /// The address that answered last, so that `top` doesn't ask DNS again each second.
     known_address: Option<SocketAddr>,
 }
 
 impl Client {
-    pub fn new(target: Target) -> Self {
-        Self { target, known_address: None }
+    pub fn new(target: Target, access: Access) -> Self {
+        Self { target, access, known_address: None }
     }
 
     pub async fn status(&mut self) -> Result<Answer, Failure> {
@@ -77,89 +92,93 @@ impl Client {
         let exchange = async {
             let addresses = match last_address {
                 Some(address) => vec![address],
-                None => self.resolve().await?,
+                None => dns::look_up(&self.target.host).await?,
             };
             is_resolved = true;
-            let (stream, address) = self.connect(addresses).await?;
-            Ok((self.get_status(stream).await?, address))
+            self.get_status(addresses).await
         };
-        let (body, address) = match timeout(DEADLINE, exchange).await {
-            Ok(outcome) => outcome?,
+        // Boxed, so that the thousands of hosts that wait for their turn keep no room for it.
+        let (reply, address) = match timeout(DEADLINE, Box::pin(exchange)).await {
+            Ok(outcome) => outcome.map_err(|error| self.explain(error))?,
             Err(_) if is_resolved => return Err(Failure::Timeout(self.target.authority())),
-            Err(_) => return Err(self.dns_failure("no answer within 3 s")),
+            Err(_) => {
+                return Err(Failure::Dns { host: self.target.host.clone(), cause: "no answer within 3 s".into() });
+            }
         };
-        self.known_address = Some(address);
-        let status = Status::from_json(&body).map_err(|_| self.bad_answer("/status is not a status"))?;
-        let json = serde_json::from_slice(&body).map_err(|_| self.bad_answer("/status is not JSON"))?;
+        let answer = self.read(reply)?;
+        self.known_address = address;
+        Ok(answer)
+    }
+
+    async fn get_status(&self, mut addresses: Vec<SocketAddr>) -> Result<(Reply, Option<SocketAddr>), NetError> {
+        let authority = self.target.authority();
+        addresses.truncate(MAX_ADDRESSES);
+        let tcp = tcp::connect(addresses, self.target.port, &authority, DEADLINE).await?;
+        let address = tcp.peer_addr().ok();
+        let stream: Stream = if self.target.speaks_tls() {
+            let trust = self.access.trust.as_ref().expect("trust is loaded for every target with TLS");
+            trust.secure(&self.target.host, tcp).await?
+        } else {
+            Box::new(tcp)
+        };
+        let mut head = Request::get("/status");
+        if let Some(token) = &self.access.token {
+            head = head.header(AUTHORIZATION, token.header());
+        }
+        Ok((request(stream, &authority, head, String::new(), MAX_STATUS_BYTES).await?, address))
+    }
+
+    fn read(&self, reply: Reply) -> Result<Answer, Failure> {
+        match reply.status() {
+            StatusCode::OK => {}
+            StatusCode::UNAUTHORIZED if self.access.token.is_some() => {
+                return Err(Failure::WrongToken(self.target.authority()));
+            }
+            StatusCode::UNAUTHORIZED => return Err(Failure::NeedsToken(self.target.authority())),
+            code => return Err(self.bad_answer(format!("/status gives HTTP {code}"))),
+        }
+        let json = reply.into_body();
+        // Each value but the outermost follows one of these.
+        let values = json.iter().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count();
+        if values > MAX_STATUS_VALUES {
+            return Err(self.bad_answer(format!("/status is over the limit of {MAX_STATUS_VALUES} values")));
+        }
+        let status = Status::from_json(&json).map_err(|error| self.bad_answer(error.to_string()))?;
         Ok(Answer { json, status })
     }
 
-    /// Each lookup has a thread of its own, so that a slow name delays no other.
-    async fn resolve(&self) -> Result<Vec<SocketAddr>, Failure> {
-        let Target { host, port, .. } = self.target.clone();
-        if let Ok(address) = host.parse::<IpAddr>() {
-            return Ok(vec![SocketAddr::new(address, port)]);
-        }
-        let turn = LOOKUPS.acquire().await;
-        let (sender, receiver) = oneshot::channel();
-        let look_up = move || {
-            let _ = sender.send((host, port).to_socket_addrs());
-            drop(turn);
-        };
-        if let Err(error) = std::thread::Builder::new().spawn(look_up) {
-            return Err(self.dns_failure(&format!("cannot start a thread: {}", cause(&error))));
-        }
-        match receiver.await {
-            Ok(Ok(addresses)) if addresses.len() > 0 => Ok(addresses.take(MAX_ADDRESSES).collect()),
-            Ok(Err(error)) => Err(self.dns_failure(&cause(&error))),
-            _ => Err(self.dns_failure("it has no address")),
+    /// A `NetError`'s own remedy is for the service, and not for an agent's port.
+    fn explain(&self, error: NetError) -> Failure {
+        let address = self.target.authority();
+        match error {
+            NetError::Dns { host, cause } | NetError::NoThread { host, cause } => {
+                Failure::Dns { host, cause: systems_words(&cause) }
+            }
+            NetError::Connect { cause, .. } => Failure::Connect { address, cause: systems_words(&cause) },
+            NetError::Tls { cause, fault, .. } => Failure::Tls { address, cause, remedy: fault.remedy_for_an_agent() },
+            NetError::ReplyTooLarge(_) => self.bad_answer("/status is over the limit of 8 MiB".into()),
+            NetError::Http(cause) if !self.target.speaks_tls() => Failure::NotHttp { address, cause },
+            NetError::Http(cause) => self.bad_answer(cause),
+            other => self.bad_answer(other.to_string()),
         }
     }
 
-    /// Races the addresses, so that a dead IPv6 route doesn't use up the deadline.
-    async fn connect(&self, addresses: Vec<SocketAddr>) -> Result<(TcpStream, SocketAddr), Failure> {
-        let attempts = (0..).zip(addresses).map(|(position, address)| {
-            Box::pin(async move {
-                sleep(ADDRESS_STAGGER * position).await;
-                TcpStream::connect(address).await.map(|stream| (stream, address))
-            })
-        });
-        match select_ok(attempts).await {
-            Ok((connection, _slower)) => Ok(connection),
-            Err(error) => Err(Failure::Connect { address: self.target.authority(), cause: cause(&error) }),
-        }
-    }
-
-    async fn get_status(&self, stream: TcpStream) -> Result<Vec<u8>, Failure> {
-        let head = Request::builder().uri("/status");
-        match request(Box::new(stream), &self.target.authority(), head, String::new(), MAX_STATUS_BYTES).await {
-            Ok(reply) if reply.status() == StatusCode::OK => Ok(reply.into_body()),
-            Ok(reply) => Err(self.bad_answer(&format!("/status gives HTTP {}", reply.status()))),
-            Err(NetError::ReplyTooLarge(_)) => Err(self.bad_answer("/status is over the limit of 8 MiB")),
-            Err(NetError::Http(cause)) => Err(self.bad_answer(&cause)),
-            Err(error) => Err(self.bad_answer(&error.to_string())),
-        }
-    }
-
-    fn dns_failure(&self, cause: &str) -> Failure {
-        Failure::Dns { host: self.target.host.clone(), cause: cause.into() }
-    }
-
-    fn bad_answer(&self, cause: &str) -> Failure {
-        Failure::BadAnswer { address: self.target.authority(), cause: cause.into() }
+    fn bad_answer(&self, cause: String) -> Failure {
+        Failure::BadAnswer { address: self.target.authority(), cause }
     }
 }
 
-/// The system's words, without what Rust puts around them.
-fn cause(error: &io::Error) -> String {
-    let text = error.to_string().to_lowercase();
+type Reply = hyper::Response<Vec<u8>>;
+
+/// Without what Rust puts around them.
+fn systems_words(error: &str) -> String {
+    let text = error.to_lowercase();
     let text = text.trim_start_matches("failed to lookup address information: ");
     text.split(" (os error").next().unwrap_or(text).to_owned()
 }
 
-/// Hundreds of requests and lookups at once can need more than the usual 1,024 descriptors.
-pub fn allow_many_sockets() {
-    let mut limit = getrlimit(Resource::Nofile);
-    limit.current = limit.maximum;
-    let _ = setrlimit(Resource::Nofile, limit);
+/// Raises the limits that suit an agent, which talks to one server.
+pub fn prepare_for_many_hosts() {
+    crate::os::host::allow_many_sockets();
+    dns::allow_more_lookups(MAX_LOOKUPS);
 }

@@ -22,11 +22,30 @@ pub struct Target {
     /// A name or an address, without brackets.
     pub host: String,
     pub port: u16,
+    /// `None` where it was written with none.
+    pub scheme: Option<Scheme>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scheme {
+    Http,
+    Https,
 }
 
 impl Target {
     pub fn at(name: &str, address: SocketAddr) -> Self {
-        Self { given: address.to_string(), name: name.into(), host: address.ip().to_string(), port: address.port() }
+        Self {
+            given: address.to_string(),
+            name: name.into(),
+            host: address.ip().to_string(),
+            port: address.port(),
+            scheme: None,
+        }
+    }
+
+    pub fn speaks_tls(&self) -> bool {
+        self.scheme == Some(Scheme::Https)
     }
 
     /// `host:port`, as a URL has it.
@@ -44,21 +63,19 @@ impl FromStr for Target {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let given = text.trim();
-        let Some((host, port)) = host_and_port(given) else {
+        let (scheme, authority) = split_url(given);
+        let is_plain_text = given.len() <= MAX_TARGET_CHARS && given.chars().all(|c| c.is_ascii_graphic());
+        let Some((host, port)) = host_and_port(authority).filter(|_| is_plain_text) else {
             return Err(format!(
-                "\"{}\" is not HOST or HOST:PORT; write it like rig-07, 10.0.0.7:9477 or [fd00::7]:9477",
+                "\"{}\" is not HOST or HOST:PORT; write it like rig-07, 10.0.0.7:9477, [fd00::7]:9477 or https://rig-07",
                 printable(given)
             ));
         };
-        Ok(Self { given: given.into(), name: given.into(), host: host.into(), port })
+        Ok(Self { given: given.into(), name: given.into(), host: host.into(), port, scheme })
     }
 }
 
-fn host_and_port(text: &str) -> Option<(&str, u16)> {
-    if text.len() > MAX_TARGET_CHARS || !text.chars().all(|c| c.is_ascii_graphic()) {
-        return None;
-    }
-    let authority = without_url_parts(text);
+fn host_and_port(authority: &str) -> Option<(&str, u16)> {
     if is_ipv6(authority) {
         return Some((authority, DEFAULT_PORT));
     }
@@ -73,11 +90,14 @@ fn host_and_port(text: &str) -> Option<(&str, u16)> {
     }
 }
 
-/// People paste the address of the metrics page.
-fn without_url_parts(text: &str) -> &str {
-    match text.split_once("://") {
-        Some((scheme, rest)) if scheme.eq_ignore_ascii_case("http") => rest.split('/').next().unwrap_or(rest),
-        _ => text,
+/// The scheme and the authority. People paste the address of the metrics page, so a path is ignored.
+fn split_url(text: &str) -> (Option<Scheme>, &str) {
+    let Some((scheme, rest)) = text.split_once("://") else { return (None, text) };
+    let authority = rest.split('/').next().unwrap_or(rest);
+    match scheme.to_ascii_lowercase().as_str() {
+        "http" => (Some(Scheme::Http), authority),
+        "https" => (Some(Scheme::Https), authority),
+        _ => (None, text),
     }
 }
 
@@ -129,6 +149,8 @@ struct Group {
 #[derive(Default, Deserialize)]
 struct Labels {
     instance: Option<String>,
+    #[serde(rename = "__scheme__")]
+    scheme: Option<Scheme>,
 }
 
 fn parse_json(text: &str) -> Result<Vec<Target>, String> {
@@ -141,6 +163,7 @@ fn parse_json(text: &str) -> Result<Vec<Target>, String> {
         let instance = group.labels.instance.filter(|name| group.targets.len() == 1 && !name.trim().is_empty());
         for text in &group.targets {
             let mut target: Target = text.parse()?;
+            target.scheme = target.scheme.or(group.labels.scheme);
             if let Some(instance) = &instance {
                 target.name = printable_up_to(instance, MAX_NAME_CHARS);
             }
@@ -177,7 +200,7 @@ mod tests {
 
     #[test]
     fn what_is_no_host_is_refused_with_an_example() {
-        let cases = ["", "rig:", ":80", "rig:0", "rig:65536", "[rig]", "[::1", "a@rig", "https://rig", "10.0.0.0/24"];
+        let cases = ["", "rig:", ":80", "rig:0", "rig:65536", "[rig]", "[::1", "a@rig", "ftp://rig", "10.0.0.0/24"];
         for given in cases.into_iter().chain(["rig\x1b[2J", "http://rig/\x1b[2J", &"a".repeat(400)]) {
             let error = given.parse::<Target>().unwrap_err();
             assert!(error.contains("like rig-07") && !error.contains('\x1b'), "{given:?}: {error}");
@@ -204,6 +227,16 @@ mod tests {
         let names: Vec<String> = parse_file(file).unwrap().into_iter().map(|target| target.name).collect();
         assert_eq!(names, ["rig-07", "a", "b"]);
         assert_eq!(authorities(file), ["10.0.0.7:9477", "a:9477", "b:9477"]);
+    }
+
+    #[test]
+    fn tls_is_asked_for_by_a_url_or_by_the_scheme_label() {
+        let file =
+            r#"[{"targets": ["a", "http://b"], "labels": {"__scheme__": "https"}}, {"targets": ["HTTPS://c/", "d"]}]"#;
+        assert_eq!(
+            Vec::from_iter(parse_file(file).unwrap().iter().map(Target::speaks_tls)),
+            [true, false, true, false]
+        );
     }
 
     #[test]

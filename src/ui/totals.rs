@@ -1,5 +1,7 @@
 //! How many GPUs are in each state.
 
+use std::ops::Add;
+
 use ratatui::text::{Line, Span};
 
 use super::{style, units};
@@ -22,12 +24,23 @@ impl Totals {
     pub fn of<'a>(statuses: impl IntoIterator<Item = &'a Status>) -> Self {
         let mut totals = Self::default();
         for gpu in statuses.into_iter().flat_map(|status| &status.gpus) {
-            totals.add(gpu);
+            totals.count(gpu);
         }
         totals
     }
 
-    fn add(&mut self, gpu: &GpuReport) {
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            gpus: self.gpus + other.gpus,
+            offered: self.offered + other.offered,
+            busy: self.busy + other.busy,
+            withheld: self.withheld + other.withheld,
+            down: self.down + other.down,
+            seconds_offered: self.seconds_offered.into_iter().chain(other.seconds_offered).reduce(f64::add),
+        }
+    }
+
+    fn count(&mut self, gpu: &GpuReport) {
         if let Some(seconds) = gpu.seconds_in(GpuState::Offered) {
             self.seconds_offered = Some(self.seconds_offered.unwrap_or(0.0) + seconds);
         }

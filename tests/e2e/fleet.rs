@@ -77,6 +77,11 @@ fn each_way_of_failing_is_a_row_that_says_why() {
         (host_on("127.0.0.1:0", "404 Not Found", "").to_string(), "HTTP 404"),
         (host("<html>"), "is not a status"),
         (host(&" ".repeat(9 << 20)), "over the limit of 8 MiB"),
+        (
+            host(&format!(r#"{{"ready":true,"gpus":[{}{{}}]}}"#, "{},".repeat(1 << 20))),
+            "over the limit of 150000 values",
+        ),
+        (host_on("127.0.0.1:0", "401 Unauthorized", "").to_string(), "--token-file"),
     ];
     for (target, why) in cases {
         let table = Rig::new(NO_SERVER).run(&["fleet", &target]).exits(1).stdout();

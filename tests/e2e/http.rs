@@ -3,6 +3,8 @@
 use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
 
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
+
 use crate::support::rig::{NO_SERVER, Rig};
 use crate::support::sandbox::Sandbox;
 use crate::support::{PATIENCE, client};
@@ -21,6 +23,23 @@ fn more_stuck_clients_than_the_cap_lock_out_neither_a_health_check_nor_the_sessi
     sandbox.wait_for_device("rig", |device| device["jobs_declined"] == 1 && device["connections"] == 1);
     stuck[0].set_read_timeout(Some(PATIENCE)).unwrap();
     assert_eq!(stuck[0].read(&mut [0]).unwrap(), 0, "the oldest is dropped");
+}
+
+#[test]
+fn idle_clients_leave_the_agent_its_descriptors_however_low_the_limit() {
+    let sandbox = Sandbox::start();
+    let rig = Rig::paired(&sandbox);
+    let agent = rig.start_until(&["connected"]);
+    let limit = agent.metric("process_open_fds", &[]).unwrap() as u64 + 20;
+    let pid = Pid::from_raw(agent.process.pid() as i32);
+    prlimit(pid, Resource::Nofile, Rlimit { current: Some(limit), maximum: Some(limit) }).unwrap();
+
+    let _idle = [(); 100].map(|()| TcpStream::connect(agent.address).unwrap());
+
+    assert!(agent.metric("process_open_fds", &[]).unwrap() < limit as f64 - 10.0);
+    rig.run(&["pause"]).exits(0);
+    rig.run(&["unpause"]).exits(0);
+    agent.wait_for_states(&["connected"]);
 }
 
 #[test]

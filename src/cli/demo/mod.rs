@@ -21,9 +21,10 @@ use crate::os::clock::Clock;
 use crate::os::process;
 use crate::sandbox::{self, Happening, Registry, simulated};
 use crate::state_folder::Folder;
+use crate::ui::client::{Access, Client};
 use crate::ui::targets::Target;
 use crate::ui::top::{Model, Top};
-use meris_core::config::{Config, GpuChoice, Kubernetes, Mode, OnFatal};
+use meris_core::config::{Config, GpuChoice, Kubernetes, Metrics, Mode, OnFatal};
 use meris_core::state::State;
 
 const ANY_LOCAL_PORT: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
@@ -86,7 +87,7 @@ fn isolate(config: &mut Config, server: SocketAddr, state_dir: &Path) -> anyhow:
     config.mode = Mode::PerCard;
     config.on_fatal = OnFatal::Hold;
     config.state_dir = state_dir.into();
-    config.metrics.listen = Some(ANY_LOCAL_PORT);
+    config.metrics = Metrics { listen: Some(ANY_LOCAL_PORT), token_file: None, tls_cert: None, tls_key: None };
     config.pairing.codes.clear();
     config.pairing.codes_file = None;
     config.pairing.tokens_file = None;
@@ -125,7 +126,7 @@ async fn show(events: &Events, captions: Vec<String>, agent: Target) -> anyhow::
     }
     events.model.borrow_mut().captions = captions;
     let mut top = Top::new(events.model.clone());
-    top.watch_remote(vec![agent]);
+    top.watch_remote(vec![Client::new(agent, Access::default())]);
     top.show(output::layout().color).await.context("cannot draw on the terminal")
 }
 

@@ -9,7 +9,7 @@ use super::Events;
 use crate::os::clock::wall_time;
 use crate::sandbox::{Happening, Push, Sandbox};
 use crate::state_folder::{Folder, pauses};
-use crate::ui::client::Client;
+use crate::ui::client::{Access, Client};
 use crate::ui::targets::Target;
 use meris_core::state::Pause;
 
@@ -59,7 +59,7 @@ impl Story {
     /// The id of the first session's GPU.
     async fn first_gpu(&self) -> String {
         loop {
-            if let Ok(answer) = Client::new(self.agent.clone()).status().await {
+            if let Ok(answer) = Client::new(self.agent.clone(), Access::default()).status().await {
                 let report = &answer.status;
                 let is_first = |gpu: &&_| report.session_of(gpu).is_some_and(|session| session.name == FIRST_SESSION);
                 if let Some(gpu) = report.gpus.iter().find(is_first) {

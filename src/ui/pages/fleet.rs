@@ -10,6 +10,7 @@ use crate::ui::client::Failure;
 use crate::ui::totals::Totals;
 use crate::ui::{explain, lines, style, units};
 use meris_core::status::Status;
+use meris_core::text::printable_up_to;
 
 const COLUMNS: [Column; 8] = [
     Left("HOST"),
@@ -24,20 +25,49 @@ const COLUMNS: [Column; 8] = [
 const HOW_TO_OPEN: &str = "An agent answers other machines only if its metrics.listen allows it, as \"[::]:9477\" does, \
                            and its firewall lets that port through.";
 
-pub struct Host<'a> {
-    pub name: &'a str,
-    pub answer: Result<&'a Status, &'a Failure>,
+/// A row has little room, and a pipe's table would be as wide as its widest cell.
+const MAX_VERSION_CHARS: usize = 32;
+
+pub struct Host {
+    pub name: String,
+    pub answer: Result<Summary, Failure>,
+}
+
+/// All that a row needs of a status.
+pub struct Summary {
+    is_ready: bool,
+    readiness: Span<'static>,
+    totals: Totals,
+    version: String,
+    problem: Option<String>,
+}
+
+impl Host {
+    pub fn is_ready(&self) -> bool {
+        self.answer.as_ref().is_ok_and(|summary| summary.is_ready)
+    }
+}
+
+impl Summary {
+    pub fn of(status: &Status) -> Self {
+        Self {
+            is_ready: status.ready,
+            readiness: readiness(status),
+            totals: Totals::of([status]),
+            version: printable_up_to(&status.version, MAX_VERSION_CHARS),
+            problem: explain::first_problem(status),
+        }
+    }
 }
 
 pub fn render(hosts: &[Host], layout: Layout) -> String {
     let mut table = Table::new(COLUMNS, "PROBLEM");
     for host in hosts {
-        match host.answer {
-            Ok(status) => {
-                let problem = explain::first_problem(status).map(Line::from);
-                table.row(cells(host.name, status), Vec::from_iter(problem));
+        match &host.answer {
+            Ok(summary) => {
+                table.row(cells(&host.name, summary), Vec::from_iter(summary.problem.clone().map(Line::from)))
             }
-            Err(failure) => table.row(cells_without_answer(host.name), vec![failure.to_string().into()]),
+            Err(failure) => table.row(cells_without_answer(&host.name), vec![failure.to_string().into()]),
         }
     }
     let mut page = Page::new(layout);
@@ -46,17 +76,17 @@ pub fn render(hosts: &[Host], layout: Layout) -> String {
     page.finish()
 }
 
-fn cells(name: &str, status: &Status) -> [Span<'static>; 8] {
-    let totals = Totals::of([status]);
+fn cells(name: &str, summary: &Summary) -> [Span<'static>; 8] {
+    let totals = summary.totals;
     [
         name.to_owned().into(),
-        readiness(status),
+        summary.readiness.clone(),
         format!("{}/{}", totals.offered, totals.gpus).into(),
         count(totals.busy, style::NOTICE),
         count(totals.withheld, style::WITHHELD),
         count(totals.down, style::BAD),
         units::hours(totals.seconds_offered).into(),
-        status.version.clone().into(),
+        summary.version.clone().into(),
     ]
 }
 
@@ -82,24 +112,24 @@ fn count(count: usize, style: Style) -> Span<'static> {
 }
 
 fn add_totals(page: &mut Page, hosts: &[Host]) {
-    let statuses: Vec<&Status> = hosts.iter().filter_map(|host| host.answer.ok()).collect();
-    let ready = statuses.iter().filter(|status| status.ready).count();
-    let silent = hosts.len() - statuses.len();
+    let answers: Vec<&Summary> = hosts.iter().filter_map(|host| host.answer.as_ref().ok()).collect();
+    let ready = hosts.iter().filter(|host| host.is_ready()).count();
+    let silent = hosts.len() - answers.len();
     let mut summary = format!("{ready} of {} ready", units::count(hosts.len(), "host"));
     if silent > 0 {
         summary += &format!(", {silent} with no answer");
     }
     page.gap();
     page.paragraph(Span::styled(summary, style::STRONG));
-    if !statuses.is_empty() {
-        let totals = Totals::of(statuses);
+    if !answers.is_empty() {
+        let totals = answers.iter().map(|answer| answer.totals).fold(Totals::default(), Totals::plus);
         let hours = match totals.seconds_offered {
             Some(seconds) => format!("; {} GPU-hours offered", units::hours(Some(seconds))),
             None => String::new(),
         };
         page.paragraph(lines::join([totals.line(), hours.into()]));
     }
-    if hosts.iter().any(|host| host.answer.is_err_and(Failure::may_be_a_closed_port)) {
+    if hosts.iter().any(|host| host.answer.as_ref().is_err_and(Failure::may_be_a_closed_port)) {
         page.paragraph(HOW_TO_OPEN);
     }
 }

@@ -11,9 +11,10 @@ fn terminal(width: usize) -> Layout {
 fn mixed_fleet(layout: Layout) -> String {
     let statuses = [rig(), half_busy_rig(), paused_rig(), troubled_rig()];
     let silent = Failure::Timeout("[fd00::7]:9477".into());
-    let answers = statuses.iter().map(Ok).chain([Err(&silent)]);
+    let answers = statuses.iter().map(|status| Ok(fleet::Summary::of(status))).chain([Err(silent)]);
     let names = ["rig-01", "rig-02.lab.example:9500", "rig-03", "rig-04", "[fd00::7]"];
-    let hosts: Vec<_> = names.into_iter().zip(answers).map(|(name, answer)| fleet::Host { name, answer }).collect();
+    let hosts: Vec<_> =
+        names.into_iter().zip(answers).map(|(name, answer)| fleet::Host { name: name.into(), answer }).collect();
     fleet::render(&hosts, layout)
 }
 

@@ -24,7 +24,6 @@ use self::input::{Input, Inputs};
 pub use self::model::Model;
 use self::screen::Screen;
 use super::client::Client;
-use super::targets::Target;
 use crate::os::clock::Clock;
 use meris_core::status::Status;
 
@@ -49,12 +48,11 @@ impl Top {
         self.poll(name, Duration::from_secs(1), ask);
     }
 
-    pub fn watch_remote(&mut self, targets: Vec<Target>) {
-        let seconds = targets.len().div_ceil(REQUESTS_PER_SECOND) as u64;
+    pub fn watch_remote(&mut self, clients: Vec<Client>) {
+        let seconds = clients.len().div_ceil(REQUESTS_PER_SECOND) as u64;
         let period = Duration::from_secs(seconds.clamp(1, history::LONGEST_PERIOD_SECONDS));
-        for target in targets {
-            let name = target.name.clone();
-            let mut client = Client::new(target);
+        for mut client in clients {
+            let name = client.target.name.clone();
             self.poll(&name, period, async move || match client.status().await {
                 Ok(answer) => Ok(answer.status),
                 Err(failure) => Err(failure.to_string()),
