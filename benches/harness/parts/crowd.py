@@ -2,7 +2,8 @@
 
 import asyncio
 import subprocess
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 from ..agent import PORT
 from ..cost import measure, print_costs
@@ -14,6 +15,15 @@ PROCESSES = 2000
 STARTS_PER_SECOND = 5
 SETTLE_SECONDS = 5
 MEASURE_SECONDS = 30
+
+
+@contextmanager
+def idle_processes() -> Iterator[None]:
+    with ExitStack() as crowd:
+        for _ in range(PROCESSES):
+            sleeper = crowd.enter_context(subprocess.Popen(["sleep", "infinity"]))
+            crowd.callback(sleeper.kill)
+        yield
 
 
 async def keep_starting_processes(seconds: int) -> None:
@@ -31,10 +41,7 @@ async def run(rig: Rig) -> list[Verdict]:
     not_looking.port = PORT + 1
     not_looking.configure({"metrics.listen": f"127.0.0.1:{not_looking.port}", "busy.games": False, "busy.jobs": False})
 
-    with ExitStack() as crowd:
-        for _ in range(PROCESSES):
-            sleeper = crowd.enter_context(subprocess.Popen(["sleep", "infinity"]))
-            crowd.callback(sleeper.kill)
+    with idle_processes():
         looking.start()
         not_looking.start()
         await asyncio.sleep(SETTLE_SECONDS)
