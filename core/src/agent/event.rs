@@ -59,7 +59,7 @@ pub enum Event {
         on_battery: bool,
     },
     /// The owner's check exited 0, or else failed with this detail.
-    CheckFinished(Result<(), String>),
+    CheckFinished(Result<(), super::lending::CheckFailure>),
     /// A line from the Kubernetes container.
     KubernetesLine(Vec<u8>),
 

@@ -281,8 +281,9 @@ impl Agent {
         if new.pairing != self.config.pairing {
             self.pairer.settings_changed(now.uptime, &new, &mut self.out);
         }
-        self.lending.reconsider_use(&self.inventory, &new);
         self.config = new;
+        let (lending, situation, _) = self.lending(now);
+        lending.reconsider_use(&situation);
         self.inventory.settings_changed();
     }
 

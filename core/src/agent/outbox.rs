@@ -18,6 +18,7 @@ pub enum Topic {
     UnlikeGpus,
     Selectors,
     NoSensor,
+    Check,
     Pauses,
     Trust,
     Reload,

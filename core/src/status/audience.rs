@@ -61,6 +61,8 @@ impl Status {
             config_reloads: self.config_reloads,
             last_reload_refused: self.last_reload_refused,
             kubelet_up: self.kubelet_up,
+            check_startable: self.check_startable,
+            dry_run: self.dry_run,
             warnings: warnings_for(to, self.warnings),
         };
         // Their details repeat the GPUs', so they are made again from what is left of those.

@@ -53,6 +53,10 @@ pub struct Status {
     pub last_reload_refused: bool,
     /// `None` outside Kubernetes.
     pub kubelet_up: Option<bool>,
+    /// `false` while `lend.check` can't be started, and `None` if there is no check.
+    pub check_startable: Option<bool>,
+    /// Every rule applies, and nothing is lent.
+    pub dry_run: bool,
     pub warnings: Vec<String>,
 }
 

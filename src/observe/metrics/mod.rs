@@ -28,6 +28,9 @@ const AGENT: &[Family<Status>] = &[
     family("meris_config_last_reload_successful", "0 from a refused reload until one is applied.", |view, out| {
         out.add(!view.last_reload_refused);
     }),
+    family("meris_check_startable", "0 while lend.check can't be started, and 1 if it only says no.", |view, out| {
+        out.add(view.check_startable);
+    }),
     family("meris_kubelet_up", "Whether it is known which GPUs the pods have.", |view, out| {
         out.add(view.kubelet_up);
     }),

@@ -12,6 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use super::group::{self, ProcessGroup};
 use super::launch;
+use meris_core::agent::lending::CheckFailure;
 use meris_core::text::printable;
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -20,24 +21,35 @@ const KEPT_BYTES: usize = 4096;
 const CHUNK_BYTES: usize = 64 << 10;
 /// A flood of output slows its writer, not us.
 const READ_PAUSE: Duration = Duration::from_millis(1);
+/// What shells, `env` and our own child exit with for a program that they may not run, or can't find.
+const NOT_STARTED: [i32; 2] = [126, 127];
 
 /// `Ok` if the command exits with 0. The error is its first line of output, or else why it failed.
 ///
 /// The command and all that it has started are killed when this returns or is dropped.
-pub async fn run_check(command: &[String]) -> Result<(), String> {
+pub async fn run_check(command: &[String]) -> Result<(), CheckFailure> {
     let name = printable(command.first().map_or("", String::as_str));
     run(launch::program_command(command), &name, TIME_LIMIT).await
 }
 
-async fn run(command: Command, name: &str, time_limit: Duration) -> Result<(), String> {
-    let mut check = Check::start(command).map_err(|error| format!("{name} can't be started: {error}"))?;
-    let how = match timeout(time_limit, check.wait()).await {
-        Ok(status) if status.exit_status() == Some(0) => return Ok(()),
-        Ok(status) => group::describe_ending(status),
-        Err(_) => format!("took over {} and was killed", humantime::format_duration(time_limit)),
+async fn run(command: Command, name: &str, time_limit: Duration) -> Result<(), CheckFailure> {
+    let cannot_start = |error| CheckFailure::CannotStart(format!("{name} can't be started: {error}"));
+    let mut check = Check::start(command).map_err(cannot_start)?;
+    let ending = timeout(time_limit, check.wait()).await;
+    let exit_code = ending.as_ref().ok().and_then(|status| status.exit_status());
+    if exit_code == Some(0) {
+        return Ok(());
+    }
+
+    let how = match ending {
+        Ok(status) => format!("{name} {}", group::describe_ending(status)),
+        Err(_) => format!("{name} took over {} and was killed", humantime::format_duration(time_limit)),
     };
+    if exit_code.is_some_and(|code| NOT_STARTED.contains(&code)) {
+        return Err(CheckFailure::CannotStart(check.stderr.first_line().unwrap_or(how)));
+    }
     let first_line = check.stdout.first_line().or_else(|| check.stderr.first_line());
-    Err(first_line.unwrap_or_else(|| format!("{name} {how}")))
+    Err(CheckFailure::SaidNo(first_line.unwrap_or(how)))
 }
 
 struct Check {
@@ -116,14 +128,17 @@ mod tests {
 
     use super::*;
 
-    async fn shell(script: &str, time_limit: Duration) -> Result<(), String> {
+    async fn shell(script: &str, time_limit: Duration) -> Result<(), CheckFailure> {
         let mut command = Command::new("sh");
         command.args(["-c", script]);
         run(command, "my-check", time_limit).await
     }
 
     async fn refusal(script: &str) -> String {
-        shell(script, TIME_LIMIT).await.unwrap_err()
+        match shell(script, TIME_LIMIT).await {
+            Err(CheckFailure::SaidNo(why)) => why,
+            other => panic!("{other:?}"),
+        }
     }
 
     #[tokio::test]
@@ -143,7 +158,15 @@ mod tests {
         assert_eq!(refusal("exit 3").await, "my-check exited with code 3");
         assert_eq!(refusal("kill -9 $$").await, "my-check crashed with signal 9");
         let late = shell("sleep 600", Duration::from_millis(20)).await;
-        assert_eq!(late.unwrap_err(), "my-check took over 20ms and was killed");
+        assert_eq!(late, Err(CheckFailure::SaidNo("my-check took over 20ms and was killed".into())));
+    }
+
+    #[tokio::test]
+    async fn a_program_that_is_missing_or_may_not_run_has_not_said_no() {
+        for script in ["no-such-program", "env no-such-interpreter", "/dev/null"] {
+            let result = shell(script, TIME_LIMIT).await;
+            assert!(matches!(result, Err(CheckFailure::CannotStart(_))), "{script}: {result:?}");
+        }
     }
 
     #[tokio::test]

@@ -5,7 +5,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::process::{CommandExt, parent_id};
 use std::path::Path;
 use std::process::{Command, ExitCode};
@@ -26,6 +26,8 @@ const INHERITED_VARIABLES: [&str; 2] = ["PATH", "LD_LIBRARY_PATH"];
 const PARENT_VARIABLE: &str = "PROBE_PARENT";
 /// As shells do for a program that they can't start.
 const CANNOT_START: u8 = 127;
+/// As much of a script as the kernel reads.
+const MAX_INTERPRETER_LINE: u64 = 256;
 
 /// The command for a child of the built-in backend or plugin with this name.
 pub fn backend_command(telemetry: &Telemetry, backend: &str) -> io::Result<Command> {
@@ -79,10 +81,36 @@ pub fn exec(words: &[OsString]) -> ExitCode {
         Ok(()) => Command::new(program).args(words.iter().skip(1)).env_remove(PARENT_VARIABLE).exec(),
         Err(error) => error,
     };
+    let why = missing_interpreter(program, &error).unwrap_or_else(|| format!("{error}; check its command"));
     // In one write, as the agent quotes the last piece that it reads.
-    let message = format!("{} can't be started: {error}; check its command\n", Path::new(program).display());
+    let message = format!("{} can't be started: {why}\n", Path::new(program).display());
     let _ = io::stderr().write_all(message.as_bytes());
     ExitCode::from(CANNOT_START)
+}
+
+/// The kernel says "No such file" of a program that is there, if what should run it is not.
+fn missing_interpreter(program: &OsStr, error: &io::Error) -> Option<String> {
+    if error.kind() != io::ErrorKind::NotFound {
+        return None;
+    }
+    let mut start = Vec::new();
+    open_program(program)?.take(MAX_INTERPRETER_LINE).read_to_end(&mut start).ok()?;
+    let start = String::from_utf8_lossy(&start);
+    let Some(line) = start.strip_prefix("#!") else {
+        return Some("the loader that it was built for isn't here; use a static build".into());
+    };
+    let interpreter = line.trim_start().split([' ', '\t', '\n']).next()?;
+    if interpreter.ends_with('\r') {
+        return Some("it is a script with Windows line endings; convert it with dos2unix".into());
+    }
+    Some(format!("it is a script, and its interpreter {interpreter} isn't here; install that, or use a static binary"))
+}
+
+fn open_program(program: &OsStr) -> Option<File> {
+    if program.as_encoded_bytes().contains(&b'/') {
+        return File::open(program).ok();
+    }
+    std::env::split_paths(&std::env::var_os("PATH")?).find_map(|folder| File::open(folder.join(program)).ok())
 }
 
 /// In the child: the probe that the arguments after [`PROBE_COMMAND`] name.

@@ -7,9 +7,18 @@ use crate::agent::command::Command;
 use crate::agent::outbox::Outbox;
 use crate::config::Lend;
 
+/// Why a run of the check lends nothing.
+#[derive(Clone, Debug, PartialEq)]
+pub enum CheckFailure {
+    /// It ran, and didn't exit 0 in time.
+    SaidNo(String),
+    /// The owner has to mend it.
+    CannotStart(String),
+}
+
 #[derive(Default)]
 pub struct CheckRule {
-    last_result: Option<Result<(), String>>,
+    last_result: Option<Result<(), CheckFailure>>,
     last_start: Option<Duration>,
     is_running: bool,
 }
@@ -22,7 +31,15 @@ impl CheckRule {
         match &self.last_result {
             None => Answer::NotYetKnown("waiting for the first run of lend.check"),
             Some(Ok(())) => Answer::Lend,
-            Some(Err(detail)) => Answer::withhold(detail),
+            Some(Err(CheckFailure::SaidNo(detail) | CheckFailure::CannotStart(detail))) => Answer::withhold(detail),
+        }
+    }
+
+    /// Why the latest run couldn't start, if it couldn't.
+    pub fn cannot_start(&self) -> Option<&str> {
+        match &self.last_result {
+            Some(Err(CheckFailure::CannotStart(why))) => Some(why),
+            _ => None,
         }
     }
 
@@ -42,7 +59,7 @@ impl CheckRule {
         self.last_start = None;
     }
 
-    pub fn finished(&mut self, result: Result<(), String>) {
+    pub fn finished(&mut self, result: Result<(), CheckFailure>) {
         self.is_running = false;
         self.last_result = Some(result);
     }
@@ -54,7 +71,7 @@ impl CheckRule {
         }
         self.last_start = None;
         self.is_running = false;
-        if old.check.is_empty() {
+        if old.check.is_empty() || new.check.is_empty() {
             self.last_result = Some(Ok(()));
         }
     }

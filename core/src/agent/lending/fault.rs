@@ -50,7 +50,7 @@ impl FaultRule {
         if let Some(reading) = gpu.reading {
             report.update(reading);
         }
-        if situation.config.lend.when_faulty {
+        if gpu.settings.lend.when_faulty {
             return Answer::Off;
         }
 

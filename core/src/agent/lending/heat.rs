@@ -11,14 +11,14 @@ const COOLING_MARGIN: f64 = 5.0;
 pub struct HeatRule {
     /// The GPUs that are too hot, and the latest temperature known of each.
     hot: BTreeMap<String, f64>,
-    /// The limit that they were found too hot for.
-    limit: Option<f64>,
+    /// By GPU, the limit that it was last judged by.
+    limits: BTreeMap<String, Option<f64>>,
 }
 
 impl HeatRule {
     pub fn answer(&mut self, situation: &Situation, gpu: Subject) -> Answer {
-        self.follow_limit(situation.config.lend.max_temperature);
-        let Some(limit) = self.limit else { return Answer::Off };
+        self.follow_limit(gpu.id, gpu.settings.lend.max_temperature);
+        let Some(limit) = gpu.settings.lend.max_temperature else { return Answer::Off };
         let cool_enough = limit - COOLING_MARGIN;
 
         if gpu.reading.is_some_and(|reading| reading.asleep) {
@@ -45,27 +45,28 @@ impl HeatRule {
     }
 
     /// A GPU that was too hot for the old limit is too hot for a lower one, and is judged afresh by a higher one.
-    fn follow_limit(&mut self, new: Option<f64>) {
-        if new.is_none() || new > self.limit {
-            self.hot.clear();
+    fn follow_limit(&mut self, id: &str, new: Option<f64>) {
+        let old = self.limits.insert(id.to_owned(), new).flatten();
+        if new.is_none() || new > old {
+            self.hot.remove(id);
         }
-        self.limit = new;
     }
 
     pub fn forget_missing_gpus(&mut self, inventory: &Inventory) {
         self.hot.retain(|id, _| inventory.gpus.contains_key(id));
+        self.limits.retain(|id, _| inventory.gpus.contains_key(id));
     }
 }
 
 /// Names the first GPU that the limit can't protect.
 pub fn missing_sensor_warning(situation: &Situation) -> Option<String> {
-    situation.config.lend.max_temperature?;
     for (id, gpu) in situation.inventory.gpus.iter().filter(|(_, gpu)| gpu.is_lendable()) {
         if gpu.awaits_first_health(situation.now.uptime) {
             continue;
         }
         let reading = gpu.history.reading(situation.now.uptime);
-        if reading.is_some_and(|reading| !reading.asleep && reading.temperature_celsius.is_none()) {
+        let has_no_sensor = reading.is_some_and(|reading| !reading.asleep && reading.temperature_celsius.is_none());
+        if has_no_sensor && situation.settings_of(id, gpu).lend.max_temperature.is_some() {
             return Some(format!(
                 "{id} has no temperature sensor that can be read, so lend.max_temperature can't protect it"
             ));

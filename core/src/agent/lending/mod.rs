@@ -19,6 +19,7 @@ use jiff::Timestamp;
 
 use self::busy::BusyRule;
 pub use self::busy::Cause;
+pub use self::check::CheckFailure;
 pub use self::fault::needs_a_reset;
 pub use self::hold::Hold;
 use self::rule::Subject;
@@ -27,7 +28,7 @@ pub use self::rules::Rules;
 use super::command::LogLine;
 use super::gpus::{Gpu, Inventory};
 use super::outbox::{Outbox, Topic};
-use crate::config::{Config, LogLevel};
+use crate::config::{Busy, Config, LogLevel};
 use crate::status::GpuState;
 
 #[derive(Default)]
@@ -54,7 +55,7 @@ impl Lending {
         for (id, gpu) in &inventory.gpus {
             let standing = lending.gpus.entry(id.clone()).or_default();
             standing.busy_rule.observe(now, gpu, &config.busy);
-            standing.judge_use(now, gpu, config);
+            standing.judge_use(now, gpu, &config.busy);
         }
         lending
     }
@@ -89,7 +90,7 @@ impl Lending {
     pub fn gpu_was_read(&mut self, situation: &Situation, id: &str, out: &mut Outbox) {
         let Some(gpu) = situation.inventory.gpus.get(id) else { return };
         let standing = self.gpus.entry(id.to_owned()).or_default();
-        standing.busy_rule.observe(situation.now.uptime, gpu, &situation.config.busy);
+        standing.busy_rule.observe(situation.now.uptime, gpu, &situation.settings_of(id, gpu).busy);
         self.judge(situation, id, gpu, out);
     }
 
@@ -98,6 +99,8 @@ impl Lending {
         self.gpus.retain(|id, _| situation.inventory.gpus.contains_key(id));
         self.rules.forget_missing_gpus(situation.inventory);
         out.warn(Topic::NoSensor, heat::missing_sensor_warning(situation));
+        let advice = "lend.check can't be started, so nothing is lent; `meris-agent status` says why";
+        out.warn(Topic::Check, self.rules.check.cannot_start().map(|_| advice.into()));
         out.warn(Topic::Pauses, self.rules.paused.pauses.unreadable.clone());
 
         for (id, gpu) in &situation.inventory.gpus {
@@ -105,10 +108,10 @@ impl Lending {
         }
     }
 
-    pub fn reconsider_use(&mut self, inventory: &Inventory, new_config: &Config) {
+    pub fn reconsider_use(&mut self, situation: &Situation) {
         for (id, standing) in &mut self.gpus {
-            if let Some(gpu) = inventory.gpus.get(id) {
-                standing.busy_rule.reconsider(gpu, &new_config.busy);
+            if let Some(gpu) = situation.inventory.gpus.get(id) {
+                standing.busy_rule.reconsider(gpu, &situation.settings_of(id, gpu).busy);
             }
         }
     }
@@ -122,18 +125,19 @@ impl Lending {
     fn judge(&mut self, situation: &Situation, id: &str, gpu: &Gpu, out: &mut Outbox) {
         let now = situation.now;
         let standing = self.gpus.entry(id.to_owned()).or_default();
-        let subject = Subject { id, state: gpu, reading: gpu.history.reading(now.uptime) };
+        let settings = situation.settings_of(id, gpu);
+        let subject = Subject { id, state: gpu, reading: gpu.history.reading(now.uptime), settings: &settings };
 
         for &reason in Reason::ALL {
             let answer = self.rules.answer(reason, situation, subject);
             let old = standing.holds.remove(&reason);
-            let new = Hold::next(old, reason, answer, now, situation.config.lend.return_after);
+            let new = Hold::next(old, reason, answer, now, settings.lend.return_after);
             if let Some(hold) = new {
                 standing.holds.insert(reason, hold);
             }
         }
 
-        standing.judge_use(now.uptime, gpu, situation.config);
+        standing.judge_use(now.uptime, gpu, &settings.busy);
         if standing.busy.is_none() {
             standing.busy_since = None;
         } else if standing.busy_since.is_none() {
@@ -148,11 +152,11 @@ impl Lending {
 }
 
 impl Standing {
-    fn judge_use(&mut self, now: Duration, gpu: &Gpu, config: &Config) {
+    fn judge_use(&mut self, now: Duration, gpu: &Gpu, settings: &Busy) {
         if gpu.released {
             self.busy_rule = BusyRule::default();
         }
-        self.busy = if gpu.present { self.busy_rule.cause(now, gpu, &config.busy) } else { None };
+        self.busy = if gpu.present { self.busy_rule.cause(now, gpu, settings) } else { None };
     }
 
     fn describe_holds(&self) -> String {

@@ -1,11 +1,11 @@
 //! What every lending rule is asked, and what it can answer.
 
 use jiff::Timestamp;
-use telemetry_types::Reading;
+use telemetry_types::{Description, Reading};
 
 use crate::agent::event::Now;
 use crate::agent::gpus::{Gpu, Inventory};
-use crate::config::Config;
+use crate::config::{Config, GpuSettings};
 use crate::state::Faults;
 pub use crate::status::Reason;
 
@@ -25,12 +25,21 @@ pub struct Situation<'a> {
     pub boot_id: &'a str,
 }
 
+impl<'a> Situation<'a> {
+    pub fn settings_of(&self, id: &str, gpu: &Gpu) -> GpuSettings<'a> {
+        let Description { name, uuid, pci, .. } = &gpu.description;
+        self.config.for_gpu(name, |selector| selector.matches(id, uuid.as_deref(), *pci))
+    }
+}
+
 /// The GPU that a rule is asked about.
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
     pub id: &'a str,
     pub state: &'a Gpu,
     pub reading: Option<&'a Reading>,
+    /// The host's `busy` and `lend`, with the `gpus.rules` that fit this GPU.
+    pub settings: &'a GpuSettings<'a>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -25,7 +25,7 @@ impl Rules {
     pub(super) fn answer(&mut self, reason: Reason, situation: &Situation, gpu: Subject) -> Answer {
         match reason {
             Reason::Paused => self.paused.answer(situation, gpu),
-            Reason::Schedule => schedule::answer(situation),
+            Reason::Schedule => schedule::answer(situation, gpu),
             Reason::Heat => self.heat.answer(situation, gpu),
             Reason::Battery => self.battery.answer(situation),
             Reason::Check => self.check.answer(situation),

@@ -1,9 +1,9 @@
-//! Withholds every GPU outside `lend.schedule`.
+//! Withholds a GPU outside `lend.schedule`.
 
-use super::rule::{Answer, Objection, Situation};
+use super::rule::{Answer, Objection, Situation, Subject};
 
-pub fn answer(situation: &Situation) -> Answer {
-    let lend = &situation.config.lend;
+pub fn answer(situation: &Situation, gpu: Subject) -> Answer {
+    let lend = &gpu.settings.lend;
     let Some(schedule) = &lend.schedule else { return Answer::Off };
     if schedule.is_open(situation.now.wall, lend.zone()) {
         return Answer::Lend;

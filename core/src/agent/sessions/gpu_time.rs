@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use super::Context;
+use super::session::Session;
 use crate::agent::gpus::{Gpu, Inventory};
 use crate::agent::lending::Standing;
 use crate::status::{GpuState, Named, SessionReport, SessionState};
@@ -23,9 +24,9 @@ pub struct Condition {
 }
 
 impl Condition {
-    fn of(id: &str, gpu: &Gpu, session: Option<&SessionReport>, context: &Context) -> Self {
+    fn of(id: &str, gpu: &Gpu, session: Option<InSession>, context: &Context) -> Self {
         let verdict = context.lending.verdict(id, gpu);
-        let state = if verdict.is_in_session() { state_in(session) } else { verdict };
+        let state = if verdict.is_in_session() { session.map_or(GpuState::Offline, InSession::state) } else { verdict };
         match (state, context.lending.standing(id)) {
             (GpuState::Withheld, Some(standing)) => Self::withheld(standing, context),
             (GpuState::Busy, Some(standing)) => Self::busy(standing),
@@ -48,16 +49,16 @@ impl Condition {
     fn busy(standing: &Standing) -> Self {
         let state = GpuState::Busy;
         let Some(cause) = &standing.busy else {
-            let detail = "its session was last reported busy, and it isn't in use itself".into();
+            let detail = "another GPU of its session is busy".into();
             return Self { state, reason: Some("other_gpu"), detail, ..Self::default() };
         };
         Self { state, reason: Some(cause.name()), detail: cause.describe(), who: None, is_taken: true }
     }
 
-    fn offline(gpu: &Gpu, session: Option<&SessionReport>) -> Self {
+    fn offline(gpu: &Gpu, session: Option<InSession>) -> Self {
         let detail = match (gpu.why_not_lendable(), session) {
             (Some(why), _) => why.to_owned(),
-            (None, Some(session)) => format!("its session {}", session.state.predicate()),
+            (None, Some(session)) => format!("its session {}", session.report.state.predicate()),
             (None, None) => String::new(),
         };
         Self { state: GpuState::Offline, detail, ..Self::default() }
@@ -69,15 +70,26 @@ impl Condition {
     }
 }
 
-/// The state of a GPU that the rules leave in its session.
-fn state_in(session: Option<&SessionReport>) -> GpuState {
-    let Some(session) = session.filter(|session| session.state == SessionState::Connected) else {
-        return GpuState::Offline;
-    };
-    if session.paused == Some(true) {
-        return GpuState::Paused;
+/// What a GPU's state takes from its session.
+#[derive(Clone, Copy)]
+pub(super) struct InSession<'a> {
+    report: &'a SessionReport,
+    has_a_busy_gpu: bool,
+}
+
+impl InSession<'_> {
+    /// The state of each GPU that the rules leave in the session.
+    fn state(self) -> GpuState {
+        let was_reported_busy = self.report.last_status.is_some_and(|status| status.busy);
+        match self.report.state {
+            SessionState::DryRun if self.has_a_busy_gpu => GpuState::Busy,
+            SessionState::DryRun => GpuState::DryRun,
+            SessionState::Connected if self.report.paused == Some(true) => GpuState::Paused,
+            SessionState::Connected if was_reported_busy => GpuState::Busy,
+            SessionState::Connected => GpuState::Offered,
+            _ => GpuState::Offline,
+        }
     }
-    if session.last_status.is_some_and(|status| status.busy) { GpuState::Busy } else { GpuState::Offered }
 }
 
 #[derive(Default)]
@@ -99,10 +111,20 @@ impl GpuTimes {
         self.0.get(id)
     }
 
-    pub(super) fn record(&mut self, id: &str, session: Option<&SessionReport>, context: &Context) {
+    pub(super) fn record_gpus_of(&mut self, session: &Session, context: &Context) {
+        let in_session = InSession { report: session.report(), has_a_busy_gpu: session.has_a_busy_gpu(context) };
+        for id in &session.report().gpus {
+            self.record(id, Some(in_session), context);
+        }
+    }
+
+    pub(super) fn record(&mut self, id: &str, session: Option<InSession>, context: &Context) {
         let Some(gpu) = context.inventory.gpus.get(id) else { return };
         let condition = Condition::of(id, gpu, session, context);
+        let is_free_now = condition.state == GpuState::Busy && session.is_some_and(|session| !session.has_a_busy_gpu);
         match self.0.get_mut(id) {
+            // To the server it is busy for the old reason until the next status.
+            Some(time) if is_free_now && time.condition.state == GpuState::Busy => {}
             Some(time) => time.enter(context.now, condition),
             None => {
                 self.0.insert(id.to_owned(), GpuTime { condition, since: context.now, ..GpuTime::default() });

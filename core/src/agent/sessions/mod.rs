@@ -130,7 +130,7 @@ impl Sessions {
     /// A session that is still closing stays for now, so that its token goes to no other meanwhile.
     fn remove(&mut self, id: SessionId, context: &mut Context) {
         let Some(entry) = self.sessions.get_mut(&id) else { return };
-        entry.session.withdraw(context);
+        entry.session.end(context);
         if entry.session.token_in_use().is_none() {
             self.sessions.remove(&id);
         }
@@ -139,9 +139,7 @@ impl Sessions {
     /// Does what is due in each session, and notes how each GPU then stands.
     pub fn tick(&mut self, context: &mut Context) {
         for Entry { session, .. } in self.sessions.values_mut() {
-            if session.deadline().is_some_and(|deadline| deadline <= context.now) {
-                session.tick(context);
-            }
+            session.tick(context);
         }
         self.record_every_gpu(context);
     }
@@ -160,9 +158,7 @@ impl Sessions {
             self.last_stop = Some(fatal);
         }
         // So that a report never shows a session and its GPUs at odds.
-        for id in &session.report().gpus {
-            self.gpu_times.record(id, Some(session.report()), context);
-        }
+        self.gpu_times.record_gpus_of(session, context);
     }
 
     fn record_every_gpu(&mut self, context: &Context) {
@@ -170,12 +166,13 @@ impl Sessions {
             return;
         }
         self.gpu_times.forget_missing_gpus(context.inventory);
-        let mut session_of = HashMap::new();
-        for report in self.sessions.values().map(|entry| entry.session.report()) {
-            session_of.extend(report.gpus.iter().map(|id| (id, report)));
+        let mut in_a_session = HashSet::new();
+        for Entry { session, .. } in self.sessions.values() {
+            self.gpu_times.record_gpus_of(session, context);
+            in_a_session.extend(&session.report().gpus);
         }
-        for id in context.inventory.gpus.keys() {
-            self.gpu_times.record(id, session_of.get(id).copied(), context);
+        for id in context.inventory.gpus.keys().filter(|id| !in_a_session.contains(id)) {
+            self.gpu_times.record(id, None, context);
         }
     }
 }

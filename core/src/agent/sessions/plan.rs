@@ -18,6 +18,7 @@ use crate::status::{GpuState, SessionState};
 const UNPAIRED: &str = "it has no token; run `meris-agent pair CODE`, or put a fresh code in pairing.codes_file";
 const FOREIGN: &str = "its token was made for other GPUs, as on a cloned disk; run `meris-agent pair CODE` for a token \
                        of its own, or `meris-agent resume --adopt` if this is the same rig with new GPUs";
+const DRY_RUN: &str = "nothing is lent in a dry run; set lend.dry_run = false to lend";
 const RELEASED: &str = "run `meris-agent resume` to lend again";
 const TOKEN_IN_USE: &str = "another session has the same token; run `meris-agent pair --force CODE` for this one";
 
@@ -101,8 +102,11 @@ pub fn plan(
             Owner::Host => group.lendable_ids(),
             Owner::Gpu(id) => vec![id.clone()],
         };
-        let want = planner.want(&group);
-        let accepts = planner.accepts(&group);
+        let (want, accepts) = if config.lend.dry_run {
+            (planner.dry_run(&group), None)
+        } else {
+            (planner.want(&group), planner.accepts(&group))
+        };
         slots.push(Slot { owner: group.owner, name, gpus, want, accepts });
     }
     slots
@@ -159,6 +163,14 @@ impl<'a> Planner<'a> {
         }
         self.tokens_given.insert(&device.token);
         self.offer(group, &device.token)
+    }
+
+    /// A dry run needs no token, so what is wrong with one plays no part.
+    fn dry_run(&self, group: &Group) -> Want {
+        if !group.has_lendable_gpu() {
+            return self.wait_for_a_gpu(group);
+        }
+        Want::Wait(SessionState::DryRun, DRY_RUN.into())
     }
 
     fn wait_for_a_gpu(&self, group: &Group) -> Want {

@@ -107,7 +107,13 @@ impl Session {
         }
     }
 
-    pub fn withdraw(&mut self, context: &mut Context) {
+    /// The plan no longer has this session.
+    pub fn end(&mut self, context: &mut Context) {
+        self.report.gpus.clear();
+        self.withdraw(context);
+    }
+
+    fn withdraw(&mut self, context: &mut Context) {
         self.feed(Event::Offered(None), context);
     }
 
@@ -116,7 +122,19 @@ impl Session {
     }
 
     pub fn tick(&mut self, context: &mut Context) {
-        self.feed(Event::Tick, context);
+        let was_reported_free = self.report.last_status.is_some_and(|status| !status.busy);
+        if was_reported_free && self.is_welcomed() && self.has_a_busy_gpu(context) {
+            self.feed(Event::TurnedBusy, context);
+        }
+        if self.deadline().is_some_and(|deadline| deadline <= context.now) {
+            self.feed(Event::Tick, context);
+        }
+    }
+
+    /// What a status would say now. It also holds for a dry run, which sends none.
+    pub fn has_a_busy_gpu(&self, context: &Context) -> bool {
+        let mut gpus = self.report.gpus.iter().filter_map(|id| context.inventory.gpus.get_key_value(id));
+        gpus.any(|(id, gpu)| context.lending.verdict(id, gpu) == GpuState::Busy)
     }
 
     pub fn handle(&mut self, event: ConnectionEvent, context: &mut Context) {
@@ -291,6 +309,7 @@ impl Session {
             SessionState::Connecting | SessionState::Withheld => return,
             SessionState::NoGpu if context.inventory.is_warming_up => return,
             SessionState::Connected | SessionState::Released => self.line(LogLevel::Info, "session", state.name()),
+            SessionState::DryRun => self.line(LogLevel::Info, "session", detail),
             _ => {
                 let level = if state.is_stopped() { LogLevel::Error } else { LogLevel::Warn };
                 let message = format!("session {name} is {}: {detail}", state.name());

@@ -10,6 +10,7 @@ use super::owner::{self, Wishes};
 use super::referee::{Broken, Connection, GPUS, Referee, Ruling, gpu_bytes, require};
 use crate::agent::command::{Command, PairingCommand, SessionId};
 use crate::agent::event::{CodeSheet, ConnectionEvent, Event, Now, PairingEvent};
+use crate::agent::lending::CheckFailure;
 use crate::agent::probing::ProbeEvent;
 use crate::agent::probing::fake_backends::FakeBackends;
 use crate::agent::{Agent, Facts};
@@ -300,7 +301,11 @@ impl World {
             Later::AnswerCode => Event::Pairing(PairingEvent::Answered(self.judge_code())),
             Later::FinishCheck => {
                 self.wishes.check_failed = !self.is_calm && self.random.u8(..50) == 0;
-                Event::CheckFinished(if self.wishes.check_failed { Err("not now".into()) } else { Ok(()) })
+                Event::CheckFinished(if self.wishes.check_failed {
+                    Err(CheckFailure::SaidNo("not now".into()))
+                } else {
+                    Ok(())
+                })
             }
             Later::AskKubelet => {
                 self.after(WATCHER_HEARTBEAT, Later::AskKubelet);

@@ -33,6 +33,7 @@ pub(super) fn status(parts: &Parts) -> Status {
     let reasons = reasons_not_ready(parts.sessions, parts.inventory);
     let sessions = session_reports(parts);
     let kubelet_up = parts.lending.rules.kubernetes.kubelet_is_up(uptime);
+    let check_starts = parts.lending.rules.check.cannot_start().is_none();
     let mut status = Status {
         ready: reasons.is_empty(),
         reasons,
@@ -52,6 +53,8 @@ pub(super) fn status(parts: &Parts) -> Status {
         config_reloads: parts.reloads.results.clone(),
         last_reload_refused: parts.reloads.last_was_refused,
         kubelet_up: parts.config.kubernetes.socket.as_ref().map(|_| kubelet_up),
+        check_startable: if parts.config.lend.check.is_empty() { None } else { Some(check_starts) },
+        dry_run: parts.config.lend.dry_run,
         warnings: parts.warnings.clone(),
     };
     status.explain_withheld_sessions();

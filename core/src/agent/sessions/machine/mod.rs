@@ -51,6 +51,8 @@ pub enum Event {
     Violated(u16),
     /// The machine woke from a suspend.
     Resumed,
+    /// The last status said that the GPUs were free, and they no longer are.
+    TurnedBusy,
     Tick,
 }
 
@@ -157,6 +159,7 @@ impl Machine {
             Event::Closed(code) => self.closed(now, code),
             Event::Violated(code) if self.is_open() => self.leave(now, code, Reason::ProtocolError),
             Event::Resumed if self.has_socket() => self.leave(now, close::GOING_AWAY, Reason::Timeout),
+            Event::TurnedBusy => self.report_at_once(now),
             Event::Tick if self.deadline().is_some_and(|deadline| now >= deadline) => self.expire(now),
             _ => Vec::new(),
         }
@@ -238,13 +241,19 @@ impl Machine {
         }
         match message {
             ServerMessage::Welcome(_) if matches!(self.phase, Phase::Greeting { .. }) => {
-                let slots = (now + STATUS_INTERVAL).div_duration_f64(STATUS_SLOT).round();
-                self.phase = Phase::Connected { since: now, next_status: STATUS_SLOT.mul_f64(slots), last_heard: now };
+                self.phase = Phase::Connected { since: now, next_status: status_after(now), last_heard: now };
                 vec![Action::SendStatus]
             }
             ServerMessage::Job { id } => vec![Action::Decline(id)],
             _ => Vec::new(),
         }
+    }
+
+    /// Our reading: the protocol's 5 s is the longest gap between statuses, so the owner needn't wait for the next.
+    fn report_at_once(&mut self, now: Duration) -> Vec<Action> {
+        let Phase::Connected { next_status, .. } = &mut self.phase else { return Vec::new() };
+        *next_status = status_after(now);
+        vec![Action::SendStatus]
     }
 
     fn closed(&mut self, now: Duration, code: u16) -> Vec<Action> {
@@ -294,4 +303,10 @@ impl Machine {
         self.stopped = Some(token);
         vec![Action::End(Ending::Stop(fatal))]
     }
+}
+
+/// When the status is due that follows one sent at `now`.
+fn status_after(now: Duration) -> Duration {
+    let slots = (now + STATUS_INTERVAL).div_duration_f64(STATUS_SLOT).round();
+    STATUS_SLOT.mul_f64(slots)
 }

@@ -46,6 +46,14 @@ fn statuses_keep_to_their_grid_however_late_a_tick_is() {
 }
 
 #[test]
+fn turning_busy_sends_a_status_at_once_and_the_next_five_seconds_later() {
+    let mut session = connected();
+    assert_eq!(feed(&mut session, 1.2, Event::TurnedBusy), "[SendStatus]");
+    assert_eq!(session.deadline(), Some(at(6.2)));
+    assert_eq!(feed(&mut connecting(), 1.2, Event::TurnedBusy), "[]");
+}
+
+#[test]
 fn a_second_welcome_brings_no_extra_status() {
     assert_eq!(feed(&mut connected(), 1.0, welcome()), "[]");
 }
