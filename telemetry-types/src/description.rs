@@ -29,6 +29,9 @@ pub struct Description {
     /// Why this backend can't read the GPU, or can't tell its size. Another backend may.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unreadable: Option<String>,
+    /// It has no kernel driver, or one that no built-in backend reads, so the vendors' tools don't number it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_compute_driver: bool,
     /// The nodes under `/dev` that stand for this GPU alone. `release` checks that none stays open.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub device_files: Vec<PathBuf>,

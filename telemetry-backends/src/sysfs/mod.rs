@@ -65,6 +65,7 @@ impl SysfsProbe {
         gpu.form = device.form();
         gpu.device_files = device.device_files();
         if !device.is_amdgpu() {
+            gpu.lacks_compute_driver = device.driver.as_deref() != Some("nvidia");
             gpu.unreadable = Some(device.why_unreadable());
             return Ok(gpu);
         }

@@ -128,6 +128,7 @@ fn other_drivers_gpus_are_listed_with_the_reason_that_they_are_not_read() {
         host.pci_device(FIRST, id, driver);
         let gpu = describe(&host, FIRST);
         assert_eq!((gpu.vendor.as_str(), gpu.form), (vendor, Form::Discrete));
+        assert_eq!(gpu.lacks_compute_driver, driver != "nvidia");
         assert!(gpu.unreadable.unwrap().contains(words), "{driver}");
         assert_fails(probe(&host).read(FIRST), ErrorKind::Unsupported, words);
     }

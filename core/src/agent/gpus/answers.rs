@@ -34,11 +34,11 @@ impl Inventory {
         }
     }
 
-    pub fn described(&mut self, child: ChildId, key: &str, gpu: Description) {
+    pub fn described(&mut self, child: ChildId, key: &str, description: Description) {
         let Some(listing) = self.sources[child.backend].listings.get_mut(key) else { return };
-        let gpu = Some(clean::description(gpu, self.host_memory_bytes));
-        if listing.description != gpu {
-            listing.description = gpu;
+        let description = Some(clean::description(description, self.host_memory_bytes));
+        if listing.description != description {
+            listing.description = description;
             self.has_new_answers = true;
         }
         // A GPU may describe itself and still fail to be read.
@@ -46,8 +46,8 @@ impl Inventory {
             listing.failure = None;
             self.has_new_answers = true;
         }
-        if let Some(state) = listing.id.as_ref().and_then(|id| self.gpus.get_mut(id)) {
-            state.xid_reporters.opened(child, &state.xids);
+        if let Some(gpu) = listing.id.as_ref().and_then(|id| self.gpus.get_mut(id)) {
+            gpu.xid_reporters.opened(child, &gpu.xids);
         }
     }
 
@@ -59,11 +59,11 @@ impl Inventory {
             self.has_new_answers = true;
         }
         let id = listing.id.as_ref()?;
-        let state = self.gpus.get_mut(id).filter(|state| !state.released)?;
-        if state.is_changed_by(&reading) {
+        let gpu = self.gpus.get_mut(id).filter(|gpu| !gpu.released)?;
+        if gpu.is_changed_by(&reading) {
             self.has_new_answers = true;
         }
-        let xids = state.record(now, child, reading);
+        let xids = gpu.record(now, child, reading);
         Some((id.clone(), xids))
     }
 
@@ -76,16 +76,16 @@ impl Inventory {
             listing.failure = failure;
             self.has_new_answers = true;
         }
-        let state = listing.id.as_ref().and_then(|id| self.gpus.get_mut(id));
-        if let Some(state) = state.filter(|state| state.backend == Some(backend)) {
-            state.history.forget_latest();
-            state.counters.note_gap();
+        let gpu = listing.id.as_ref().and_then(|id| self.gpus.get_mut(id));
+        if let Some(gpu) = gpu.filter(|gpu| gpu.backend == Some(backend)) {
+            gpu.history.forget_latest();
+            gpu.counters.note_gap();
         }
     }
 
     pub fn child_ended(&mut self, child: ChildId) {
-        for state in self.gpus.values_mut() {
-            state.xid_reporters.ended(child);
+        for gpu in self.gpus.values_mut() {
+            gpu.xid_reporters.ended(child);
         }
     }
 }

@@ -1,5 +1,6 @@
 //! One GPU, as the agent knows it.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use telemetry_types::{Description, Reading};
@@ -7,6 +8,7 @@ use telemetry_types::{Description, Reading};
 use super::counters::Counters;
 use super::xids::{XidCounts, XidReporters};
 use super::{ChildId, History, PassedOver, ProcessList, clean};
+use crate::config::Selector;
 use crate::state::KnownGpu;
 
 /// A health query that never answers must not keep a GPU from being lent for good.
@@ -28,6 +30,10 @@ pub struct Gpu {
     pub description: Description,
     /// The backend that reads it, or would if it could. `None` if no backend lists it.
     pub backend: Option<usize>,
+    /// A backend that can read it has described it in this run, and still lists it.
+    pub is_described: bool,
+    /// From every backend that sees it. NVIDIA's GPUs have files under both `/dev` and `/dev/dri`.
+    pub all_device_files: Vec<PathBuf>,
     pub history: History,
     pub processes: ProcessList,
     pub xids: XidCounts,
@@ -40,10 +46,12 @@ pub struct Gpu {
     pub released: bool,
     /// It has been read within the last 30 s.
     pub present: bool,
-    /// It could be lent at least once, so it is stored and keeps its metrics after it disappears.
+    /// It is stored, as it could be lent at least once or the settings leave it out by name.
     pub known: bool,
     /// It is absent, and another GPU has taken its PCI address.
     pub replaced: bool,
+    /// It is stored, and the backend that would list it doesn't.
+    pub is_gone: bool,
     /// The last backend that listed it.
     pub last_backend: Option<usize>,
     pub asleep: bool,
@@ -55,11 +63,17 @@ pub struct Gpu {
 
 impl Gpu {
     pub fn recalled(known: &KnownGpu) -> Self {
-        let mut gpu = Description::new(&known.name, &known.vendor);
-        gpu.uuid.clone_from(&known.uuid);
-        gpu.pci = known.pci;
-        gpu.form = known.form;
-        Self { description: gpu, ..Self::default() }
+        let mut description = Description::new(&known.name, &known.vendor);
+        description.uuid.clone_from(&known.uuid);
+        description.pci = known.pci;
+        description.form = known.form;
+        Self { description, ..Self::default() }
+    }
+
+    /// Whether `selector` names this GPU, whose id is `id`.
+    pub fn is(&self, id: &str, selector: &Selector) -> bool {
+        let Description { uuid, pci, .. } = &self.description;
+        selector.matches(id, uuid.as_deref(), *pci) || selector.is_one_of(&self.all_device_files)
     }
 
     /// Whether `reading` would change more than the figures.

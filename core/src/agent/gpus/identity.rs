@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use telemetry_types::{Description, PciAddress};
 
+use super::model;
 use crate::state::KnownGpu;
 
 /// One backend's view of one GPU.
@@ -13,6 +14,7 @@ pub struct ListedGpu<'a> {
     pub description: &'a Description,
 }
 
+#[derive(Default)]
 pub struct Identity {
     pub id: String,
     /// `None` also for a placeholder, and for one that two GPUs share.
@@ -24,17 +26,18 @@ pub fn identify(gpus: &[ListedGpu], known: &[KnownGpu]) -> Vec<Identity> {
     let uuids = usable_uuids(gpus);
     let mut ids = Ids::new(known);
     // GPUs with a UUID go first: they settle which GPU is at each address for the backends that give none.
-    let mut ids_by_uuid = Vec::new();
-    for (gpu, uuid) in gpus.iter().zip(&uuids) {
-        ids_by_uuid.push(uuid.map(|uuid| ids.by_uuid(gpu, uuid)));
-    }
-    let mut identities = Vec::new();
-    for (index, gpu) in gpus.iter().enumerate() {
-        let id = match ids_by_uuid[index] {
-            Some(id) => id.to_owned(),
+    // A backend that can read a GPU goes next, as it knows the model.
+    let mut order: Vec<_> = (0..gpus.len()).collect();
+    order.sort_by_key(|&index| (uuids[index].is_none(), gpus[index].description.unreadable.is_some()));
+
+    let mut identities: Vec<_> = gpus.iter().map(|_| Identity::default()).collect();
+    for index in order {
+        let gpu = &gpus[index];
+        let id = match uuids[index] {
+            Some(uuid) => ids.by_uuid(gpu, uuid),
             None => ids.by_address(gpu),
         };
-        identities.push(Identity { id, uuid: uuids[index].map(str::to_owned) });
+        identities[index] = Identity { id, uuid: uuids[index].map(str::to_owned) };
     }
     identities
 }
@@ -62,59 +65,74 @@ fn is_placeholder(uuid: &str) -> bool {
 
 /// The GPU at an address, and the backend that says so.
 struct Occupant<'a> {
-    id: &'a str,
+    id: String,
     backend: &'a str,
 }
 
 struct Ids<'a> {
     /// By UUID in lower case.
-    of_uuid: HashMap<String, &'a str>,
-    stored_at: HashMap<PciAddress, &'a KnownGpu>,
+    of_uuid: HashMap<String, String>,
+    stored: HashSet<&'a str>,
+    /// The latest comes last.
+    stored_at: HashMap<PciAddress, Vec<&'a KnownGpu>>,
     now_at: HashMap<PciAddress, Occupant<'a>>,
 }
 
 impl<'a> Ids<'a> {
     fn new(known: &'a [KnownGpu]) -> Self {
-        let mut ids = Self { of_uuid: HashMap::new(), stored_at: HashMap::new(), now_at: HashMap::new() };
+        let stored = known.iter().map(|gpu| gpu.id.as_str()).collect();
+        let mut ids = Self { of_uuid: HashMap::new(), stored, stored_at: HashMap::new(), now_at: HashMap::new() };
         for gpu in known {
             if let Some(uuid) = &gpu.uuid {
-                ids.of_uuid.insert(uuid.to_lowercase(), &gpu.id);
+                ids.of_uuid.insert(uuid.to_lowercase(), gpu.id.clone());
             }
             if let Some(pci) = gpu.pci {
-                ids.stored_at.insert(pci, gpu);
+                ids.stored_at.entry(pci).or_default().push(gpu);
             }
         }
         ids
     }
 
-    fn by_uuid(&mut self, gpu: &ListedGpu<'a>, uuid: &'a str) -> &'a str {
-        let Some(pci) = gpu.description.pci else { return self.of_uuid.entry(uuid.to_lowercase()).or_insert(uuid) };
+    /// The latest stored GPU at this address that could be the one described.
+    fn stored_like(&self, pci: PciAddress, description: &Description) -> Option<&'a KnownGpu> {
+        self.stored_at.get(&pci)?.iter().copied().rfind(|known| model::may_be_same(known, description))
+    }
+
+    fn by_uuid(&mut self, gpu: &ListedGpu<'a>, uuid: &str) -> String {
+        let Some(pci) = gpu.description.pci else { return self.id_of_uuid(uuid, uuid) };
         let id = match self.now_at.get(&pci) {
             // The first backend's word on an address stands, over a later one's stale or differently spelt UUID.
-            Some(occupant) if occupant.backend != gpu.backend => occupant.id,
+            Some(occupant) if occupant.backend != gpu.backend => occupant.id.clone(),
             _ => {
                 // A GPU that was stored before it gave a UUID keeps its id.
-                let stored_here = self.stored_at.get(&pci).filter(|known| known.uuid.is_none());
-                let new_id = stored_here.map_or(uuid, |known| &known.id);
-                self.of_uuid.entry(uuid.to_lowercase()).or_insert(new_id)
+                let latest_here = self.stored_at.get(&pci).and_then(|known| known.last().copied());
+                let stored_here =
+                    latest_here.filter(|known| known.uuid.is_none() && model::may_be_same(known, gpu.description));
+                self.id_of_uuid(uuid, stored_here.map_or(uuid, |known| &known.id))
             }
         };
-        self.now_at.insert(pci, Occupant { id, backend: gpu.backend });
+        self.now_at.insert(pci, Occupant { id: id.clone(), backend: gpu.backend });
         id
     }
 
-    fn by_address(&self, gpu: &ListedGpu) -> String {
+    fn id_of_uuid(&mut self, uuid: &str, if_new: &str) -> String {
+        self.of_uuid.entry(uuid.to_lowercase()).or_insert_with(|| if_new.to_owned()).clone()
+    }
+
+    fn by_address(&mut self, gpu: &ListedGpu<'a>) -> String {
         let Some(pci) = gpu.description.pci else { return format!("{}:{}", gpu.backend, gpu.key) };
         if let Some(occupant) = self.now_at.get(&pci) {
-            return occupant.id.to_owned();
+            return occupant.id.clone();
         }
-        if let Some(known) = self.stored_at.get(&pci) {
-            let has_moved = self.now_at.values().any(|occupant| occupant.id == known.id);
-            if known.vendor == gpu.description.vendor && !has_moved {
-                return known.id.clone();
-            }
-        }
-        pci.to_string()
+        let has_moved = |known: &&KnownGpu| self.now_at.values().any(|occupant| occupant.id == known.id);
+        let id = match self.stored_like(pci, gpu.description).filter(|known| !has_moved(known)) {
+            Some(known) => known.id.clone(),
+            // The address is the id of the GPU that had this slot, and with it goes that GPU's token.
+            None if self.stored.contains(pci.to_string().as_str()) => format!("{pci}/{}", model::slug(gpu.description)),
+            None => pci.to_string(),
+        };
+        self.now_at.insert(pci, Occupant { id: id.clone(), backend: gpu.backend });
+        id
     }
 }
 

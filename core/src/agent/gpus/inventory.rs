@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;
 
-use telemetry_types::Form;
-
+use super::choice::Choice;
 use super::known::{KnownChanges, KnownGpus};
 use super::source::Listing;
-use super::{Gpu, History, ProcessList, Source, choice};
+use super::{Gpu, History, ProcessList, Source};
 use crate::config::{Config, Mode};
 use crate::state::{Released, State};
 
@@ -27,6 +26,7 @@ pub struct Inventory {
     pub(super) known: KnownGpus,
     pub(super) host_memory_bytes: u64,
     pub(super) reads_unwanted_gpus: bool,
+    pub(super) wants_unidentified_gpus: bool,
     pub(super) has_new_answers: bool,
     has_new_settings: bool,
 }
@@ -43,6 +43,7 @@ impl Inventory {
             known: KnownGpus::of(state),
             host_memory_bytes,
             reads_unwanted_gpus: false,
+            wants_unidentified_gpus: true,
             has_new_answers: true,
             has_new_settings: true,
         }
@@ -76,13 +77,6 @@ impl Inventory {
         self.has_new_answers
     }
 
-    /// In the order of their addresses, which is the order that `gpus` shows.
-    pub fn in_order(&self) -> Vec<(&String, &Gpu)> {
-        let mut gpus: Vec<_> = self.gpus.iter().collect();
-        gpus.sort_unstable_by_key(|(id, state)| (state.description.pci.is_none(), state.description.pci, *id));
-        gpus
-    }
-
     /// The UUIDs of the GPUs that this machine has, lent or not. They tell it from a clone of its disk.
     ///
     /// Only what a backend has described in this run counts: a clone has the same GPUs in its stored state.
@@ -91,7 +85,7 @@ impl Inventory {
         for source in &self.sources {
             for listing in source.listings.values().filter(|listing| listing.uuid.is_some()) {
                 // Backends may spell one GPU's UUID differently, so the merged GPU's is taken.
-                let merged = self.state_of(listing).and_then(|state| state.description.uuid.as_ref());
+                let merged = self.gpu_of(listing).and_then(|gpu| gpu.description.uuid.as_ref());
                 uuids.extend(merged.or(listing.uuid.as_ref()));
             }
             uuids.extend(&source.uuids_when_stopped);
@@ -102,8 +96,8 @@ impl Inventory {
     /// For a host that has nothing to lend: the GPUs' first few reasons, each once, and then the backends'.
     pub fn why_nothing_is_lent(&self) -> String {
         let mut ids_by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-        for (id, state) in &self.gpus {
-            if let Some(reason) = state.why_not_lendable() {
+        for (id, gpu) in &self.gpus {
+            if let Some(reason) = gpu.why_not_lendable() {
                 ids_by_reason.entry(reason).or_default().push(id);
             }
         }
@@ -119,14 +113,14 @@ impl Inventory {
 
     /// After a suspend, the readings are far older than their times say.
     pub fn forget_readings(&mut self) {
-        for state in self.gpus.values_mut() {
-            state.history.forget_readings();
-            state.counters.note_gap();
+        for gpu in self.gpus.values_mut() {
+            gpu.history.forget_readings();
+            gpu.counters.note_gap();
         }
     }
 
     pub fn notice_unread_gpus(&mut self, now: Duration) {
-        if self.gpus.values().any(|state| state.present && !state.history.is_present(now)) {
+        if self.gpus.values().any(|gpu| gpu.present && !gpu.history.is_present(now)) {
             self.has_new_answers = true;
         }
     }
@@ -148,6 +142,7 @@ impl Inventory {
         }
         self.explain_unread_gpus();
         self.mark_replaced_gpus();
+        self.mark_gone_gpus();
         self.is_warming_up =
             self.sources.iter().any(Source::is_loading) || self.gpus.values().any(Gpu::awaits_first_reading);
         self.has_new_answers = false;
@@ -155,28 +150,29 @@ impl Inventory {
         changes
     }
 
-    pub(super) fn state_of(&self, listing: &Listing) -> Option<&Gpu> {
+    pub(super) fn gpu_of(&self, listing: &Listing) -> Option<&Gpu> {
         self.gpus.get(listing.id.as_ref()?)
     }
 
     fn apply_settings(&mut self, now: Duration, config: &Config) {
-        let has_discrete = self.gpus.values().any(|state| state.description.form == Form::Discrete);
-        for (id, state) in &mut self.gpus {
-            state.unwanted = choice::unwanted(&config.gpus, id, &state.description, has_discrete);
-            state.released = self.released.covers(id);
-            if state.released {
-                state.history = History::default();
-                state.processes = ProcessList::default();
-                state.asleep = false;
+        let choice = Choice::new(&config.gpus, &self.gpus);
+        self.wants_unidentified_gpus = choice.wants_unidentified_gpus();
+        for (id, gpu) in &mut self.gpus {
+            gpu.unwanted = choice.unwanted(id, gpu);
+            gpu.released = self.released.covers(id);
+            if gpu.released {
+                gpu.history = History::default();
+                gpu.processes = ProcessList::default();
+                gpu.asleep = false;
             }
-            state.present = state.history.is_present(now);
+            gpu.present = gpu.history.is_present(now);
         }
 
-        let gives_load = |state: &Gpu| state.present && state.is_wanted() && !state.load_unsupported;
+        let gives_load = |gpu: &Gpu| gpu.present && gpu.is_wanted() && !gpu.load_unsupported;
         let would_keep_others_busy = config.mode == Mode::PerHost && self.gpus.values().any(gives_load);
-        for (id, state) in &mut self.gpus {
-            let is_named = choice::names(&config.gpus.include, id, &state.description);
-            state.left_out = state.load_unsupported && would_keep_others_busy && !is_named;
+        for (id, gpu) in &mut self.gpus {
+            let is_named = choice.includes_by_name(id, gpu);
+            gpu.left_out = gpu.load_unsupported && would_keep_others_busy && !is_named;
         }
     }
 
@@ -196,14 +192,14 @@ impl Inventory {
     }
 
     fn mark_replaced_gpus(&mut self) {
-        let listed = self.gpus.values().filter(|state| state.backend.is_some());
-        let occupied: HashSet<_> = listed.filter_map(|state| state.description.pci).collect();
+        let listed = self.gpus.values().filter(|gpu| gpu.backend.is_some());
+        let occupied: HashSet<_> = listed.filter_map(|gpu| gpu.description.pci).collect();
         // The old GPU stays replaced while the new one is released or missing too.
         let last_at_address = self.known.last_at_address();
-        for (id, state) in &mut self.gpus {
+        for (id, gpu) in &mut self.gpus {
             let has_successor =
                 |pci| occupied.contains(&pci) || last_at_address.get(&pci).is_some_and(|last| last != id);
-            state.replaced = state.backend.is_none() && state.description.pci.is_some_and(has_successor);
+            gpu.replaced = gpu.backend.is_none() && gpu.description.pci.is_some_and(has_successor);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use telemetry_types::PciAddress;
 
-use super::Gpu;
+use super::{Gpu, PassedOver};
 use crate::state::{KnownGpu, State};
 
 /// Bounds what a plugin that invents GPUs can make us keep.
@@ -38,21 +38,21 @@ impl KnownGpus {
         self.gpus.iter().filter_map(|gpu| Some((gpu.pci?, gpu.id.as_str()))).collect()
     }
 
-    /// Stores each GPU that can be lent and is new or has changed.
+    /// Stores each GPU that is worth it and is new or has changed.
     pub fn update(&mut self, gpus: &mut BTreeMap<String, Gpu>, changes: &mut KnownChanges) {
-        for gpu in self.gpus_to_store(gpus) {
-            if gpus[&gpu.id].known {
-                self.gpus.retain(|known| known.id != gpu.id);
+        for stored in self.gpus_to_store(gpus) {
+            if gpus[&stored.id].known {
+                self.gpus.retain(|known| known.id != stored.id);
             } else if self.gpus.len() >= MAX_KNOWN_GPUS {
                 let Some(id) = self.forget_one(gpus) else { continue };
                 gpus.remove(&id);
                 changes.forgotten.push(id);
             }
-            if let Some(state) = gpus.get_mut(&gpu.id) {
-                state.known = true;
+            if let Some(gpu) = gpus.get_mut(&stored.id) {
+                gpu.known = true;
             }
-            self.gpus.push(gpu.clone());
-            changes.remembered.push(gpu);
+            self.gpus.push(stored.clone());
+            changes.remembered.push(stored);
         }
     }
 
@@ -60,13 +60,13 @@ impl KnownGpus {
         let stored: HashMap<&str, &KnownGpu> = self.gpus.iter().map(|gpu| (gpu.id.as_str(), gpu)).collect();
         let last_at_address = self.last_at_address();
         let mut to_store = Vec::new();
-        for (id, state) in gpus.iter().filter(|(_, state)| state.present && state.is_wanted()) {
-            let gpu = as_known(id, state);
+        for (id, gpu) in gpus.iter().filter(|(_, gpu)| is_worth_storing(gpu)) {
+            let known = as_known(id, gpu);
             // A GPU that is back in its slot is stored again, to be the latest there.
-            let last_here = gpu.pci.and_then(|pci| gpus.get(*last_at_address.get(&pci)?));
+            let last_here = known.pci.and_then(|pci| gpus.get(*last_at_address.get(&pci)?));
             let is_back = last_here.is_some_and(|other| other.backend.is_none() && !other.present);
-            if is_back || stored.get(id.as_str()) != Some(&&gpu) {
-                to_store.push(gpu);
+            if is_back || stored.get(id.as_str()) != Some(&&known) {
+                to_store.push(known);
             }
         }
         to_store
@@ -74,21 +74,30 @@ impl KnownGpus {
 
     /// The newest absent GPU goes first: one that has been known for long is more likely real.
     fn forget_one(&mut self, gpus: &BTreeMap<String, Gpu>) -> Option<String> {
-        let is_gone = |state: &Gpu| state.backend.is_none() && !state.present && !state.released;
+        let is_gone = |gpu: &Gpu| gpu.backend.is_none() && !gpu.present && !gpu.released;
         let can_go = |gpu: &KnownGpu| !self.paired.contains(&gpu.id) && gpus.get(&gpu.id).is_some_and(is_gone);
         let place = self.gpus.iter().rposition(can_go)?;
         Some(self.gpus.remove(place).id)
     }
 }
 
-fn as_known(id: &str, state: &Gpu) -> KnownGpu {
-    let gpu = &state.description;
+/// An excluded GPU is stored so that it stays excluded at a start where its UUID can't be read.
+fn is_worth_storing(gpu: &Gpu) -> bool {
+    match gpu.unwanted {
+        None => gpu.present,
+        Some(PassedOver::Excluded | PassedOver::NotIncluded) => gpu.is_described,
+        Some(_) => false,
+    }
+}
+
+fn as_known(id: &str, gpu: &Gpu) -> KnownGpu {
+    let description = &gpu.description;
     KnownGpu {
         id: id.to_owned(),
-        uuid: gpu.uuid.clone(),
-        pci: gpu.pci,
-        name: gpu.name.clone(),
-        vendor: gpu.vendor.clone(),
-        form: gpu.form,
+        uuid: description.uuid.clone(),
+        pci: description.pci,
+        name: description.name.clone(),
+        vendor: description.vendor.clone(),
+        form: description.form,
     }
 }

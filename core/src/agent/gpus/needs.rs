@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use telemetry_types::Backend;
 
 use super::source::Listing;
-use super::{Inventory, Source};
+use super::{Inventory, PassedOver, Source};
 
 /// What a backend should ask about one GPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -25,19 +25,23 @@ impl Inventory {
     }
 
     fn interest(&self, backend: usize, listing: &Listing) -> Interest {
-        let Some(state) = self.state_of(listing) else { return Interest::DESCRIBE_ONLY };
+        let Some(gpu) = self.gpu_of(listing) else { return Interest::DESCRIBE_ONLY };
+        if gpu.unwanted == Some(PassedOver::MaybeExcluded) && !gpu.released && !self.reads_unwanted_gpus {
+            // A later description may tell.
+            return Interest::DESCRIBE_ONLY;
+        }
         // The backends ahead of the one that reads a GPU keep trying, so that the GPU can return to them.
-        let is_candidate = state.problem.is_some() || state.backend.is_none_or(|reader| backend <= reader);
-        let is_wanted = state.is_wanted() || self.reads_unwanted_gpus;
-        if !is_candidate || !is_wanted || state.released {
+        let is_candidate = gpu.problem.is_some() || gpu.backend.is_none_or(|reader| backend <= reader);
+        let is_wanted = gpu.is_wanted() || self.reads_unwanted_gpus;
+        if !is_candidate || !is_wanted || gpu.released {
             return Interest::default();
         }
         // Describing a GPU would wake it.
-        Interest { describe: !state.asleep, read: listing.is_readable() }
+        Interest { describe: !gpu.asleep, read: listing.is_readable() }
     }
 
     pub fn released_keys(&self, backend: usize) -> BTreeSet<String> {
-        let is_released = |listing| self.state_of(listing).is_some_and(|state| state.released);
+        let is_released = |listing| self.gpu_of(listing).is_some_and(|gpu| gpu.released);
         let listings = self.sources[backend].listings.iter();
         listings.filter(|(_, listing)| is_released(listing)).map(|(key, _)| key.clone()).collect()
     }
@@ -57,9 +61,9 @@ impl Inventory {
 
     /// Whether the backend's vendor has GPUs that would be lent, and every one is released.
     fn are_all_released(&self, source: &Source) -> bool {
-        let of_vendor = self.gpus.values().filter(|state| source.vendor() == Some(&state.description.vendor));
-        let mut lendable = of_vendor.filter(|state| state.is_wanted() && (state.known || state.present)).peekable();
-        lendable.peek().is_some() && lendable.all(|state| state.released)
+        let of_vendor = self.gpus.values().filter(|gpu| source.vendor() == Some(&gpu.description.vendor));
+        let mut lendable = of_vendor.filter(|gpu| gpu.is_wanted() && (gpu.known || gpu.present)).peekable();
+        lendable.peek().is_some() && lendable.all(|gpu| gpu.released)
     }
 
     /// Whether NVML comes before the `fallback` backend, and has failed on no GPU that matters.
@@ -68,7 +72,7 @@ impl Inventory {
         if matches!(nvml.listed, Some(Err(_))) {
             return false;
         }
-        let matters = |listing: &&Listing| self.state_of(listing).is_none_or(|s| s.is_wanted() && !s.released);
+        let matters = |listing: &&Listing| self.gpu_of(listing).is_none_or(|s| s.is_wanted() && !s.released);
         nvml.listings.values().filter(matters).all(|listing| listing.problem().is_none())
     }
 

@@ -66,6 +66,11 @@ impl Source {
         }
     }
 
+    /// Those of the GPUs that fail to be described, hang, or haven't had their turn.
+    pub(super) fn undescribed_keys(&self) -> impl Iterator<Item = &str> {
+        self.listings.iter().filter(|(_, listing)| listing.description.is_none()).map(|(key, _)| key.as_str())
+    }
+
     /// The key and the error of each GPU that it lists and can't describe. Such a GPU has no id.
     pub fn unidentified(&self) -> impl Iterator<Item = (&str, &str)> {
         let undescribed = self.listings.iter().filter(|(_, listing)| listing.description.is_none());

@@ -3,6 +3,7 @@
 mod backends;
 mod faults;
 mod gpus;
+mod naming;
 mod random_faults;
 mod slow_gpus;
 
