@@ -9,7 +9,8 @@ image:
 imagePullSecrets: []
 
 # The agent's settings, as in its TOML file, such as {mode: per-card, lend: {schedule: "Mon-Fri 19:00-07:00"}}.
-# The chart sets name, state_dir, on_fatal, pairing, metrics and kubernetes itself.
+# Only a change to a key that can't be reloaded restarts the pods. With {lend: {dry_run: true}}, no code or token is needed.
+# The chart sets name, state_dir, on_fatal, reload_on_change, pairing, metrics and all of kubernetes but gpu_resources.
 config: {}
 
 codes:
@@ -24,6 +25,10 @@ tokens:
   sheet: ""
   # The Secret whose key `tokens` holds the sheet. Pods wait until it exists.
   secretName: ""
+  # For nodes whose names change. One with no line of its own takes a free name from PREFIX-1 to PREFIX-SIZE.
+  pool:
+    prefix: ""
+    size: 0
 
 # The folder on each node that holds its tokens. It outlives the release.
 # "" keeps nothing on the nodes, and needs `tokens`.
@@ -34,9 +39,11 @@ forgetTokens: false
 # Never lend a GPU that the kubelet has given to a pod. The watcher container then runs as root, with no capabilities.
 yieldToPods: true
 # Lend nothing from a node that is cordoned, or annotated meris-agent/lend=false. Creates a ClusterRole to read nodes.
-watchNode: false
+watchNode: true
+# The watcher records Events when the agent needs an operator. Creates a Role to do so.
+events: true
 
-# The second container, which does the work of yieldToPods and watchNode.
+# The second container, which does the work of yieldToPods and watchNode. With both off, there is none.
 watcher:
   # The kubelet's --root-dir. Default: /var/lib/kubelet.
   kubeletRootDir: ""
@@ -87,9 +94,18 @@ extraVolumes: []
 extraVolumeMounts: []
 extraInitContainers: []
 
+# Closes the metrics port. Both Secrets are yours to create, and may be renewed with no restart.
+metrics:
+  # The Secret whose key `token` holds the bearer token.
+  tokenSecretName: ""
+  # The Secret with tls.crt and tls.key, and for the PodMonitor ca.crt.
+  tlsSecretName: ""
+  # The name in that certificate, which the PodMonitor expects in place of the pod's address. Default: meris-agent.
+  tlsServerName: ""
+
 networkPolicy:
   enabled: false
-  # Who may reach the metrics port, as in a NetworkPolicy's `from`. Default: any pod in the cluster.
+  # Who may reach the metrics port, as in a NetworkPolicy's `from`. Default: only the pod's own node.
   from: []
   # A NetworkPolicy's `egress` rules. Default: egress is not limited.
   egress: []

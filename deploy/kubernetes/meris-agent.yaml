@@ -7,6 +7,18 @@ metadata:
     # Only this level of Pod Security admits a hostPath.
     pod-security.kubernetes.io/enforce: privileged
 ---
+# Source: meris-agent/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "meris-agent"
+  namespace: "meris-agent"
+  labels:
+    app.kubernetes.io/instance: meris-agent
+    app.kubernetes.io/name: meris-agent
+    app.kubernetes.io/version: 0.2.0
+automountServiceAccountToken: false
+---
 # Source: meris-agent/templates/configmap.yaml
 apiVersion: v1
 kind: ConfigMap
@@ -20,6 +32,7 @@ metadata:
 data:
   agent.toml: |
     on_fatal = "hold"
+    reload_on_change = true
     state_dir = "/var/lib/meris-agent"
     [kubernetes]
       socket = "/run/meris-agent/kubernetes.sock"
@@ -27,6 +40,72 @@ data:
       listen = "[::]:9477"
     [pairing]
       codes_file = "/etc/meris-agent-codes/codes"
+---
+# Source: meris-agent/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "meris-agent.meris-agent"
+  labels:
+    app.kubernetes.io/name: meris-agent
+    app.kubernetes.io/instance: "meris-agent"
+    app.kubernetes.io/version: "0.2.0"
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+---
+# Source: meris-agent/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "meris-agent.meris-agent"
+  labels:
+    app.kubernetes.io/name: meris-agent
+    app.kubernetes.io/instance: "meris-agent"
+    app.kubernetes.io/version: "0.2.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "meris-agent.meris-agent"
+subjects:
+  - kind: ServiceAccount
+    name: "meris-agent"
+    namespace: "meris-agent"
+---
+# Source: meris-agent/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "meris-agent"
+  namespace: "meris-agent"
+  labels:
+    app.kubernetes.io/instance: meris-agent
+    app.kubernetes.io/name: meris-agent
+    app.kubernetes.io/version: 0.2.0
+rules:
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+# Source: meris-agent/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "meris-agent"
+  namespace: "meris-agent"
+  labels:
+    app.kubernetes.io/instance: meris-agent
+    app.kubernetes.io/name: meris-agent
+    app.kubernetes.io/version: 0.2.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "meris-agent"
+subjects:
+  - kind: ServiceAccount
+    name: "meris-agent"
+    namespace: "meris-agent"
 ---
 # Source: meris-agent/templates/daemonset.yaml
 apiVersion: apps/v1
@@ -58,12 +137,14 @@ spec:
         app.kubernetes.io/name: meris-agent
         app.kubernetes.io/version: 0.2.0
       annotations:
-        checksum/config: d5c9956644c472cf875463a513fcf0a868b108d2ff79a45e58f8c6dbb84feb0e
+        checksum/config: 658cad7bc73e19d2b6caa7918c5c0375bc49e7cfa453568f8ece57939c6da357
         kubectl.kubernetes.io/default-container: agent
     spec:
+      serviceAccountName: meris-agent
       automountServiceAccountToken: false
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 10
+      # The agent waits up to 25 s for the reply to a code that it has sent.
+      terminationGracePeriodSeconds: 30
       runtimeClassName: "nvidia"
       tolerations:
         - effect: NoSchedule
@@ -76,11 +157,23 @@ spec:
         kubernetes.io/os: linux
         nvidia.com/gpu.deploy.client: "true"
       affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: nvidia.com/gpu.workload.config
+                operator: NotIn
+                values:
+                - vm-passthrough
+                - vm-vgpu
+              - key: nvidia.com/gpu.deploy.sandbox-validator
+                operator: DoesNotExist
         podAntiAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
           - labelSelector:
               matchLabels:
                 app.kubernetes.io/name: meris-agent
+            namespaceSelector: {}
             topologyKey: kubernetes.io/hostname
       securityContext:
         runAsNonRoot: true
@@ -121,7 +214,7 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
-            # Shows every card without requesting one, which would take it from its owner's pods.
+            # Shows every GPU without requesting one, which would take it from its owner's pods.
             - name: NVIDIA_VISIBLE_DEVICES
               value: all
             - name: NVIDIA_DRIVER_CAPABILITIES
@@ -131,11 +224,11 @@ spec:
               containerPort: 9477
           # Not /readyz: a restart helps neither an unpaired node nor an outage of the server.
           livenessProbe:
-            httpGet: {path: /healthz, port: metrics}
+            httpGet: {path: /healthz, port: metrics, scheme: HTTP}
             periodSeconds: 20
             timeoutSeconds: 5
           readinessProbe:
-            httpGet: {path: /healthz, port: metrics}
+            httpGet: {path: /healthz, port: metrics, scheme: HTTP}
             timeoutSeconds: 5
           securityContext:
             allowPrivilegeEscalation: false
@@ -167,15 +260,28 @@ spec:
           command: [/usr/bin/meris-agent-kubernetes]
           args:
             - --agent-socket=/run/meris-agent/kubernetes.sock
-            - --kubelet-socket=/run/pod-resources/kubelet.sock
             - --own-pod=$(POD_NAMESPACE)/$(POD_NAME)
+            - --health-address=$(POD_IP)
+            - --kubelet-socket=/run/pod-resources/kubelet.sock
+            - --node=$(NODE_NAME)
+            - --events-for=$(POD_UID)
           env:
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: POD_UID
+              valueFrom: {fieldRef: {fieldPath: metadata.uid}}
+            - name: POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+          # The agent lends nothing while the watcher is frozen. This ends that.
+          livenessProbe:
+            httpGet: {path: /healthz, port: 9478}
+            timeoutSeconds: 5
+            # A frozen program ignores SIGTERM, and this one has nothing to finish.
+            terminationGracePeriodSeconds: 1
           securityContext:
             # Only root can connect to the kubelet's socket.
             runAsNonRoot: false
@@ -199,6 +305,9 @@ spec:
             - name: pod-resources
               mountPath: /run/pod-resources
               readOnly: true
+            - name: api-token
+              mountPath: /var/run/secrets/kubernetes.io/serviceaccount
+              readOnly: true
       volumes:
         - name: state
           hostPath:
@@ -218,6 +327,17 @@ spec:
           hostPath:
             path: "/var/lib/kubelet/pod-resources"
             type: Directory
+        # What automountServiceAccountToken would give to both containers.
+        - name: api-token
+          projected:
+            sources:
+              - serviceAccountToken:
+                  path: token
+              - configMap:
+                  name: kube-root-ca.crt
+                  items: [{key: ca.crt, path: ca.crt}]
+              - downwardAPI:
+                  items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]
 ---
 # Source: meris-agent/templates/daemonset.yaml
 apiVersion: apps/v1
@@ -249,12 +369,14 @@ spec:
         app.kubernetes.io/name: meris-agent
         app.kubernetes.io/version: 0.2.0
       annotations:
-        checksum/config: d5c9956644c472cf875463a513fcf0a868b108d2ff79a45e58f8c6dbb84feb0e
+        checksum/config: 658cad7bc73e19d2b6caa7918c5c0375bc49e7cfa453568f8ece57939c6da357
         kubectl.kubernetes.io/default-container: agent
     spec:
+      serviceAccountName: meris-agent
       automountServiceAccountToken: false
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 10
+      # The agent waits up to 25 s for the reply to a code that it has sent.
+      terminationGracePeriodSeconds: 30
       tolerations:
         - effect: NoSchedule
           key: nvidia.com/gpu
@@ -276,6 +398,7 @@ spec:
           - labelSelector:
               matchLabels:
                 app.kubernetes.io/name: meris-agent
+            namespaceSelector: {}
             topologyKey: kubernetes.io/hostname
       securityContext:
         runAsNonRoot: true
@@ -321,11 +444,11 @@ spec:
               containerPort: 9477
           # Not /readyz: a restart helps neither an unpaired node nor an outage of the server.
           livenessProbe:
-            httpGet: {path: /healthz, port: metrics}
+            httpGet: {path: /healthz, port: metrics, scheme: HTTP}
             periodSeconds: 20
             timeoutSeconds: 5
           readinessProbe:
-            httpGet: {path: /healthz, port: metrics}
+            httpGet: {path: /healthz, port: metrics, scheme: HTTP}
             timeoutSeconds: 5
           securityContext:
             allowPrivilegeEscalation: false
@@ -357,15 +480,28 @@ spec:
           command: [/usr/bin/meris-agent-kubernetes]
           args:
             - --agent-socket=/run/meris-agent/kubernetes.sock
-            - --kubelet-socket=/run/pod-resources/kubelet.sock
             - --own-pod=$(POD_NAMESPACE)/$(POD_NAME)
+            - --health-address=$(POD_IP)
+            - --kubelet-socket=/run/pod-resources/kubelet.sock
+            - --node=$(NODE_NAME)
+            - --events-for=$(POD_UID)
           env:
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: POD_UID
+              valueFrom: {fieldRef: {fieldPath: metadata.uid}}
+            - name: POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+          # The agent lends nothing while the watcher is frozen. This ends that.
+          livenessProbe:
+            httpGet: {path: /healthz, port: 9478}
+            timeoutSeconds: 5
+            # A frozen program ignores SIGTERM, and this one has nothing to finish.
+            terminationGracePeriodSeconds: 1
           securityContext:
             # Only root can connect to the kubelet's socket.
             runAsNonRoot: false
@@ -389,6 +525,9 @@ spec:
             - name: pod-resources
               mountPath: /run/pod-resources
               readOnly: true
+            - name: api-token
+              mountPath: /var/run/secrets/kubernetes.io/serviceaccount
+              readOnly: true
       volumes:
         - name: state
           hostPath:
@@ -408,3 +547,14 @@ spec:
           hostPath:
             path: "/var/lib/kubelet/pod-resources"
             type: Directory
+        # What automountServiceAccountToken would give to both containers.
+        - name: api-token
+          projected:
+            sources:
+              - serviceAccountToken:
+                  path: token
+              - configMap:
+                  name: kube-root-ca.crt
+                  items: [{key: ca.crt, path: ca.crt}]
+              - downwardAPI:
+                  items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]

@@ -46,32 +46,80 @@ def test_a_copy_of_the_folder_renders_the_same(tmp_path):
 def chart_with_old_values(tmp_path):
     """As `helm upgrade --reuse-values` sees the chart: with the defaults of the installed one."""
     copy = shutil.copytree(CHART, tmp_path / "chart")
-    shutil.copy(DEPLOY / "tests/values-0.1.0.yaml", copy / "values.yaml")
+    shutil.copy(DEPLOY / "tests/values-0.2.0.yaml", copy / "values.yaml")
     return copy
 
 
-def test_reused_values_of_the_first_chart_get_the_new_defaults(chart_with_old_values):
+def test_reused_values_of_the_last_release_get_the_new_defaults(chart_with_old_values):
     values = {part: {"enabled": True} for part in ("podMonitor", "prometheusRule", "dashboard")}
-    values["resources"] = {"requests": {"memory": "16Mi"}, "limits": {"memory": "96Mi"}}
 
-    objects = render(values, chart_with_old_values)
-
-    assert objects == render(values)
-    assert names(pod(objects)["spec"]["containers"]) == ["agent", "watcher"]
+    assert render(values, chart_with_old_values) == render(values | {"watchNode": False})
 
 
-def test_reused_values_of_the_first_chart_take_each_new_value(chart_with_old_values):
-    values = OPTIONAL | {"resources": {"requests": {"memory": "16Mi"}, "limits": {"memory": "96Mi"}}}
-
-    assert render(values, chart_with_old_values) == render(values)
+def test_reused_values_of_the_last_release_take_each_new_value(chart_with_old_values):
+    assert render(OPTIONAL, chart_with_old_values) == render(OPTIONAL)
 
 
-@pytest.mark.parametrize("values", [{"yieldToPods": False}, {"image": {"tag": "0.1.0-mine"}}])
-def test_with_no_watcher_the_agent_does_not_wait_for_one(values):
-    objects = render(values)
+def test_with_no_watcher_the_agent_does_not_wait_for_one_and_nothing_may_use_the_api():
+    objects = render({"yieldToPods": False, "watchNode": False})
 
     assert names(pod(objects)["spec"]["containers"]) == ["agent"]
     assert "kubernetes" not in tomllib.loads(agent_toml(objects))
+    assert {kind for kind, _ in objects} == {"ConfigMap", "DaemonSet"}
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ({}, {"ClusterRole": ["nodes"], "Role": ["events"]}),
+        ({"watchNode": False}, {"Role": ["events"]}),
+        ({"watchNode": False, "events": False}, {}),
+        (OPTIONAL, {"ClusterRole": ["nodes"], "Role": ["events", "leases"]}),
+    ],
+)
+def test_the_watcher_gets_only_the_rights_that_the_values_need(values, expected):
+    roles = [role for role in render(values).values() if "rules" in role]
+
+    assert {role["kind"]: [rule["resources"][0] for rule in role["rules"]] for role in roles} == expected
+
+
+@pytest.mark.parametrize(
+    ("config", "restarts"),
+    [
+        ({"lend": {"schedule": "Sat", "dry_run": True}, "log": {"level": "debug"}}, False),
+        ({"gpus": {"rules": [{"model": "H100", "busy": {"jobs": False}}]}}, False),
+        ({"kubernetes": {"gpu_resources": ["example.com/accel"]}}, False),
+        ({"mode": "per-card"}, True),
+        ({"log": {"format": "json"}}, True),
+        ({"telemetry": {"plugins": [{"name": "mine", "command": ["/bin/true"]}]}}, True),
+    ],
+)
+def test_only_a_key_that_needs_a_restart_replaces_the_pods(config, restarts):
+    assert (pod(render({"config": config})) != pod(render({}))) == restarts
+
+
+def test_a_dry_run_needs_no_code_no_token_and_no_folder_on_the_node():
+    objects = render({"config": {"lend": {"dry_run": True}}, "stateHostPath": ""})
+
+    secrets = [volume["secret"] for volume in pod(objects)["spec"]["volumes"] if "secret" in volume]
+    assert [secret["optional"] for secret in secrets] == [True]
+    assert tomllib.loads(agent_toml(objects))["lend"]["dry_run"] is True
+
+
+def test_the_pod_monitor_gets_the_token_and_the_certificate_that_the_agent_has():
+    objects = render(OPTIONAL | {"podMonitor": {"enabled": True}})
+
+    (endpoint,) = objects["PodMonitor", "meris-agent"]["spec"]["podMetricsEndpoints"]
+    assert endpoint["scheme"] == "https"
+    assert endpoint["authorization"] == {"credentials": {"name": "my-token", "key": "token"}}
+    assert endpoint["tlsConfig"] == {"ca": {"secret": {"name": "my-tls", "key": "ca.crt"}}, "serverName": "meris-agent"}
+
+
+@pytest.mark.parametrize(("yields", "is_accepted"), [("true", False), ("false", True)])
+def test_a_kubelet_that_the_watcher_could_crash_is_not_asked(yields, is_accepted):
+    done = attempt("helm", "template", CHART, "--kube-version=1.29.15-eks-1", f"--set=yieldToPods={yields}")
+
+    assert (done.returncode == 0) == is_accepted
 
 
 def test_the_agent_accepts_the_rendered_settings(tmp_path):
@@ -81,13 +129,27 @@ def test_the_agent_accepts_the_rendered_settings(tmp_path):
         "busy": {"util_percent": 30, "memory_used": "25%"},
         "lend": {"schedule": "Mon-Fri 19:00-07:00", "timezone": "Europe/Paris", "max_temperature": 80},
         "telemetry": {"plugins": [{"name": "mine", "command": ["/bin/true"]}]},
+        "kubernetes": {"gpu_resources": ["example.com/accel"]},
+        "gpus": {
+            "rules": [
+                {"model": "RTX 3090", "lend": {"max_temperature": 75}},
+                {"match": ["0000:c1:00.0"], "busy": {"jobs": False}},
+            ]
+        },
     }
     file = tmp_path / "agent.toml"
-    file.write_text(agent_toml(render({"config": config, "tokens": {"secretName": "tokens"}})))
+    file.write_text(agent_toml(render({"config": config, "tokens": OPTIONAL["tokens"]})))
 
     shown = run(BINARY, "--config", file, "check")
 
-    for value in ("Europe/Paris", "/etc/meris-agent-tokens/tokens", "/run/meris-agent/kubernetes.sock"):
+    for value in (
+        "Europe/Paris",
+        "rtx 3090",
+        "example.com/accel",
+        "gpu-pool",
+        "/etc/meris-agent-tokens/tokens",
+        "/run/meris-agent/kubernetes.sock",
+    ):
         assert value in shown
 
 
@@ -108,7 +170,8 @@ def test_your_affinity_is_added_to_the_rules_that_keep_one_agent_on_a_node():
         return [[rule["key"] for rule in term["matchExpressions"]] for term in terms]
 
     label = OPTIONAL["nvidia"]["nodeLabel"]
-    assert keys("nvidia") == [["pool"], ["lab"]]
+    not_for_vms = ["nvidia.com/gpu.workload.config", "nvidia.com/gpu.deploy.sandbox-validator"]
+    assert keys("nvidia") == [["pool", *not_for_vms], ["lab", *not_for_vms]]
     assert keys("amd") == [["pool", label], ["lab", label]]
     for vendor in ("nvidia", "amd"):
         rules = pod(objects, vendor)["spec"]["affinity"]["podAntiAffinity"][REQUIRED]
@@ -142,12 +205,12 @@ def test_only_the_nvidia_agent_gets_the_dra_claim():
     assert "claims" not in pod(objects, "amd")["spec"]["containers"][0]["resources"]
 
 
-def test_the_network_policy_limits_egress_only_when_it_has_rules_for_it():
+def test_the_network_policy_admits_only_whom_it_names_and_limits_egress_only_if_asked():
     plain = render({"networkPolicy": {"enabled": True}})["NetworkPolicy", "meris-agent"]["spec"]
     full = render(OPTIONAL)["NetworkPolicy", "meris-agent"]["spec"]
 
     assert plain["policyTypes"] == ["Ingress"]
-    assert plain["ingress"] == [{"ports": [{"protocol": "TCP", "port": 9477}], "from": [{"namespaceSelector": {}}]}]
+    assert "ingress" not in plain
     assert full["policyTypes"] == ["Ingress", "Egress"]
     assert full["ingress"][0]["from"] == OPTIONAL["networkPolicy"]["from"]
     assert full["egress"] == OPTIONAL["networkPolicy"]["egress"]
@@ -210,7 +273,12 @@ def test_the_optional_objects_carry_the_shipped_rules_and_dashboard():
         ("config.kubernetes.socket=/run/x", "kubernetes"),
         ("image.digest=3f1c", "digest"),
         ("prometheusRule.enabled=true,prometheusRule.disabledAlerts={MerisGpuLots}", "MerisGpuLots"),
-        ("image.tag=0.1.0-mine,watchNode=true", "image.tag"),
+        ("config.gpus.rules[0].lend.dry_run=true", "dry_run"),
+        ("tokens.secretName=t,tokens.pool.prefix=GPU_pool,tokens.pool.size=4", "prefix"),
+        ("tokens.secretName=t,tokens.pool.prefix=pool", "tokens.pool.size"),
+        ("tokens.pool.prefix=pool,tokens.pool.size=4", "tokens.secretName"),
+        ("tokens.secretName=t,tokens.pool.prefix=pool,tokens.pool.size=4,watchNode=false", "watchNode"),
+        ("networkPolicy.enabled=true,podMonitor.enabled=true", "networkPolicy.from"),
     ],
 )
 def test_the_schema_names_a_harmful_or_misspelt_value(setting, named):

@@ -3,6 +3,10 @@ image:
   digest: sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef
 tokens:
   sheet: testbed,mw_example
+  pool: {prefix: gpu-pool, size: 40}
+metrics:
+  tokenSecretName: my-token
+  tlsSecretName: my-tls
 watchNode: true
 watcher:
   kubeletRootDir: /var/lib/k0s/kubelet

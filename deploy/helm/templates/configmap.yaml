@@ -3,4 +3,4 @@ kind: ConfigMap
 {{ include "meris-agent.metadata" (list . (include "meris-agent.name" .)) }}
 data:
   agent.toml: |
-    {{- include "meris-agent.config" . | nindent 4 }}
+    {{- include "meris-agent.configFile" . | nindent 4 }}

@@ -1,5 +1,7 @@
 {{- $hasWatcher := include "meris-agent.hasWatcher" . }}
 {{- $tokensSecret := include "meris-agent.tokensSecret" . }}
+{{- $metrics := .Values.metrics | default dict }}
+{{- $scheme := ternary "HTTP" "HTTPS" (empty $metrics.tlsSecretName) }}
 {{- range $vendor := list "nvidia" "amd" }}
 {{- $nodes := get $.Values $vendor }}
 {{- $isNvidia := eq $vendor "nvidia" }}
@@ -26,16 +28,17 @@ spec:
         {{- $_ := set $labels "app.kubernetes.io/component" $vendor }}
         {{- merge $labels (default dict $.Values.podLabels) | toYaml | nindent 8 }}
       annotations:
-        {{- $annotations := dict "checksum/config" (include "meris-agent.config" $ | sha256sum) }}
+        {{- $annotations := dict "checksum/config" (include "meris-agent.restartChecksum" $) }}
         {{- $_ := set $annotations "kubectl.kubernetes.io/default-container" "agent" }}
         {{- merge $annotations (default dict $.Values.podAnnotations) | toYaml | nindent 8 }}
     spec:
-      {{- if $.Values.watchNode }}
+      {{- if include "meris-agent.usesApiServer" $ }}
       serviceAccountName: {{ include "meris-agent.name" $ }}
       {{- end }}
       automountServiceAccountToken: false
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 10
+      # The agent waits up to 25 s for the reply to a code that it has sent.
+      terminationGracePeriodSeconds: 30
       {{- with $nodes.runtimeClassName }}
       runtimeClassName: {{ quote . }}
       {{- end }}
@@ -88,7 +91,7 @@ spec:
                 fieldRef:
                   fieldPath: spec.nodeName
             {{- if and $isNvidia (not $nodes.draClaim) }}
-            # Shows every card without requesting one, which would take it from its owner's pods.
+            # Shows every GPU without requesting one, which would take it from its owner's pods.
             - name: NVIDIA_VISIBLE_DEVICES
               value: all
             - name: NVIDIA_DRIVER_CAPABILITIES
@@ -102,14 +105,14 @@ spec:
               containerPort: 9477
           # Not /readyz: a restart helps neither an unpaired node nor an outage of the server.
           livenessProbe:
-            httpGet: {path: /healthz, port: metrics}
+            httpGet: {path: /healthz, port: metrics, scheme: {{ $scheme }}}
             periodSeconds: 20
             timeoutSeconds: 5
           readinessProbe:
             {{- /* A pod that has forgotten its tokens never connects, and must not halt the rollout. */}}
-            {{- $readinessPath := $.Values.readinessPath | default "/healthz" }}
+            {{- $readinessPath := $.Values.readinessPath }}
             {{- if $.Values.forgetTokens }}{{ $readinessPath = "/healthz" }}{{ end }}
-            httpGet: {path: {{ $readinessPath }}, port: metrics}
+            httpGet: {path: {{ $readinessPath }}, port: metrics, scheme: {{ $scheme }}}
             timeoutSeconds: 5
           securityContext:
             allowPrivilegeEscalation: false
@@ -134,6 +137,16 @@ spec:
             {{- if $tokensSecret }}
             - name: tokens
               mountPath: /etc/meris-agent-tokens
+              readOnly: true
+            {{- end }}
+            {{- if $metrics.tokenSecretName }}
+            - name: metrics-token
+              mountPath: /etc/meris-agent-metrics
+              readOnly: true
+            {{- end }}
+            {{- if $metrics.tlsSecretName }}
+            - name: metrics-tls
+              mountPath: /etc/meris-agent-tls
               readOnly: true
             {{- end }}
             {{- if $hasWatcher }}
@@ -169,6 +182,19 @@ spec:
           secret:
             secretName: {{ quote $tokensSecret }}
             items: [{key: tokens, path: tokens}]
+            defaultMode: 0440
+        {{- end }}
+        {{- with $metrics.tokenSecretName }}
+        - name: metrics-token
+          secret:
+            secretName: {{ quote . }}
+            items: [{key: token, path: token}]
+            defaultMode: 0440
+        {{- end }}
+        {{- with $metrics.tlsSecretName }}
+        - name: metrics-tls
+          secret:
+            secretName: {{ quote . }}
             defaultMode: 0440
         {{- end }}
         {{- if $hasWatcher }}

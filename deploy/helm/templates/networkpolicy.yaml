@@ -1,4 +1,4 @@
-{{- if (.Values.networkPolicy).enabled }}
+{{- if .Values.networkPolicy.enabled }}
 {{- $policy := .Values.networkPolicy }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -12,12 +12,14 @@ spec:
     {{- if $policy.egress }}
     - Egress
     {{- end }}
+  {{- /* A rule with no `from` would admit everyone. No policy keeps out the node itself, so the probes still come. */}}
+  {{- with $policy.from }}
   ingress:
     - ports:
         - {protocol: TCP, port: 9477}
       from:
-        {{- $anyPod := list (dict "namespaceSelector" dict) }}
-        {{- $policy.from | default $anyPod | toYaml | nindent 8 }}
+        {{- toYaml . | nindent 8 }}
+  {{- end }}
   {{- with $policy.egress }}
   egress:
     {{- toYaml . | nindent 4 }}

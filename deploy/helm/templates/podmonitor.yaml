@@ -11,6 +11,17 @@ spec:
       {{- with .Values.podMonitor.interval }}
       interval: {{ quote . }}
       {{- end }}
+      {{- with (.Values.metrics).tokenSecretName }}
+      authorization:
+        credentials: {name: {{ quote . }}, key: token}
+      {{- end }}
+      {{- with (.Values.metrics).tlsSecretName }}
+      scheme: https
+      tlsConfig:
+        ca:
+          secret: {name: {{ quote . }}, key: ca.crt}
+        serverName: {{ $.Values.metrics.tlsServerName | default "meris-agent" | quote }}
+      {{- end }}
       # The rules and the dashboard expect this job. A node's series go on unbroken when its pod is replaced.
       relabelings:
         - {action: replace, targetLabel: job, replacement: meris-agent}

@@ -1,5 +1,5 @@
 {{- $tokensSecret := include "meris-agent.tokensSecret" . }}
-{{- if and $tokensSecret (.Values.tokens).sheet }}
+{{- if and $tokensSecret .Values.tokens.sheet }}
 ---
 apiVersion: v1
 kind: Secret

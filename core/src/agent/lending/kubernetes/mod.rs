@@ -111,7 +111,12 @@ impl KubernetesRule {
             return Answer::withhold(why);
         }
         for device in &self.allocated {
-            match device.matches(gpu.id, gpu.state, &situation.inventory.gpus, &[]) {
+            match device.matches(
+                gpu.id,
+                gpu.state,
+                &situation.inventory.gpus,
+                &situation.config.kubernetes.gpu_resources,
+            ) {
                 Match::ThisGpu => return Answer::withhold(printable(&format!("given to pod {}", device.pod))),
                 Match::Perhaps => {
                     let detail = format!("pod {} has {}, which may be any of these GPUs", device.pod, device.id);
