@@ -63,6 +63,8 @@ pub struct ResetSigns<'a> {
     pub recovery_action: Option<&'a str>,
     pub is_remapping_pending: Option<bool>,
     pub has_remapping_failed: Option<bool>,
+    /// GPUs before Ampere retire pages in place of remapping rows.
+    pub is_retirement_pending: Option<bool>,
 }
 
 impl ResetSigns<'_> {
@@ -77,11 +79,36 @@ impl ResetSigns<'_> {
         if self.is_remapping_pending == Some(true) {
             return Some("a faulty memory row will be remapped at the next GPU reset".to_owned());
         }
-        if self.recovery_action.is_none() && self.is_remapping_pending.is_none() {
+        if self.is_retirement_pending == Some(true) {
+            return Some(
+                "a faulty memory page stays in use until the GPU is reset or the driver is reloaded".to_owned(),
+            );
+        }
+        if self.recovery_action.is_none() && self.is_remapping_pending.or(self.is_retirement_pending).is_none() {
             return None;
         }
         Some(String::new())
     }
+}
+
+/// How far a GPU behind an NVSwitch has got with joining the others.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fabric {
+    NotJoined,
+    Failed,
+    Joined,
+}
+
+/// The value of [`Reading::cannot_compute`]. Each argument is `None` where the driver doesn't say.
+pub fn cannot_compute(is_prohibited: Option<bool>, fabric: Option<Fabric>) -> Option<String> {
+    let reason = match fabric {
+        _ if is_prohibited == Some(true) => "its compute mode is Prohibited; `nvidia-smi -c DEFAULT` allows jobs again",
+        Some(Fabric::NotJoined) => "it hasn't joined its NVLink fabric; start nvidia-fabricmanager, or see its log",
+        Some(Fabric::Failed) => "it failed to join its NVLink fabric; see the log of nvidia-fabricmanager",
+        None if is_prohibited.is_none() => return None,
+        None | Some(Fabric::Joined) => "",
+    };
+    Some(reason.to_owned())
 }
 
 /// Changes when a GPU comes or goes or the driver is reloaded, none of which a running NVML notices.

@@ -10,6 +10,8 @@ const PERCENT: RangeInclusive<f64> = 0.0..=100.0;
 /// NVIDIA gives a fan's speed as a share of its quiet maximum, which a hot GPU may pass.
 const FAN_PERCENT: RangeInclusive<f64> = 0.0..=200.0;
 const CELSIUS: RangeInclusive<f64> = -60.0..=200.0;
+/// Drivers give 0, or a margin, where they know no limit.
+const CRITICAL_CELSIUS: RangeInclusive<f64> = 60.0..=200.0;
 const WATTS: RangeInclusive<f64> = 0.0..=5000.0;
 const MEGAHERTZ: RangeInclusive<f64> = 0.0..=50_000.0;
 /// 5 kW for 60 years, which is still less than 64 set bits of microjoules.
@@ -20,18 +22,18 @@ const EVENTS: RangeInclusive<u64> = 0..=u32::MAX as u64 - 1;
 const COUNT: RangeInclusive<u64> = 0..=i64::MAX as u64 - 1;
 
 const MAX_PROCESSES: usize = 1024;
-const MAX_RESET_REASON_CHARS: usize = 200;
+const MAX_REASON_CHARS: usize = 200;
 
 impl Reading {
     /// Makes each value that no GPU can have unknown, with the reason in `unknown`.
-    /// Keeps each pid once, 1,024 processes at most, and 200 printable characters of `needs_reset`.
+    /// Keeps each pid once, 1,024 processes at most, and 200 printable characters of each fault.
     pub fn drop_impossible(&mut self, memory_total_bytes: Option<u64>) {
         let memory_total_bytes = memory_total_bytes.unwrap_or(u64::MAX);
         self.drop_impossible_gauges();
         self.drop_impossible_counts();
         self.drop_impossible_memory(memory_total_bytes);
         self.limit_processes(memory_total_bytes);
-        self.limit_reset_reason();
+        self.limit_reasons();
     }
 
     fn drop_impossible_gauges(&mut self) {
@@ -44,6 +46,9 @@ impl Reading {
             ("core_clock_mhz", &mut self.core_clock_mhz, MEGAHERTZ),
             ("memory_clock_mhz", &mut self.memory_clock_mhz, MEGAHERTZ),
             ("memory_temperature_celsius", &mut self.memory_temperature_celsius, CELSIUS),
+            ("memory_critical_celsius", &mut self.memory_critical_celsius, CRITICAL_CELSIUS),
+            ("hot_spot_temperature_celsius", &mut self.hot_spot_temperature_celsius, CELSIUS),
+            ("hot_spot_critical_celsius", &mut self.hot_spot_critical_celsius, CRITICAL_CELSIUS),
             ("energy_joules", &mut self.energy_joules, JOULES),
             ("power_limit_watts", &mut self.power_limit_watts, WATTS),
             ("fan_percent", &mut self.fan_percent, FAN_PERCENT),
@@ -99,11 +104,12 @@ impl Reading {
         }
     }
 
-    fn limit_reset_reason(&mut self) {
-        let Some(reason) = &mut self.needs_reset else { return };
+    fn limit_reasons(&mut self) {
         // Replaced, not removed: an empty reason would mean that the GPU is well.
         let printable = |character: char| if character.is_control() { '?' } else { character };
-        *reason = reason.trim().chars().take(MAX_RESET_REASON_CHARS).map(printable).collect();
+        for reason in [&mut self.needs_reset, &mut self.cannot_compute].into_iter().flatten() {
+            *reason = reason.trim().chars().take(MAX_REASON_CHARS).map(printable).collect();
+        }
     }
 }
 

@@ -41,6 +41,14 @@ pub struct Reading {
     pub memory_clock_mhz: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory_temperature_celsius: Option<f64>,
+    /// The driver's own limit for the memory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_critical_celsius: Option<f64>,
+    /// The hottest point of the chip, which AMD calls the junction.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hot_spot_temperature_celsius: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hot_spot_critical_celsius: Option<f64>,
     /// The GPU's own count, which starts again when the driver loads.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub energy_joules: Option<f64>,
@@ -83,6 +91,9 @@ pub struct Reading {
     /// Why the GPU needs a reset; empty if it is well.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub needs_reset: Option<String>,
+    /// Why no job could start on the GPU, though it needs no reset; empty if nothing stands in the way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cannot_compute: Option<String>,
     /// Who holds the GPU, each pid once. If it is missing with no reason in `unknown`, the driver has no such list.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub processes: Option<Vec<GpuProcess>>,
@@ -92,7 +103,7 @@ pub struct Reading {
     /// The GPU will never give its compute load, as under MIG, rather than having failed to this time.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub load_unsupported: bool,
-    /// The driver has yet to answer the queries for temperature, ECC counts and `needs_reset`.
+    /// The driver has yet to answer the queries for temperatures, ECC counts, `needs_reset` and `cannot_compute`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub health_pending: bool,
     /// Why a field is missing, by [`Field::name`].

@@ -148,6 +148,7 @@ fn reading_for(to: Audience, reading: Reading) -> Reading {
     Reading {
         processes: to.only_for(Trusted, reading.processes),
         needs_reset: reading.needs_reset.map(|why| to.without_path(why)),
+        cannot_compute: reading.cannot_compute.map(|why| to.without_path(why)),
         unknown: to.only_for(BugReport, reading.unknown),
         ..reading
     }

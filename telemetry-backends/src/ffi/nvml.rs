@@ -11,6 +11,7 @@ use nvml_wrapper::{Device, EventSet, Nvml};
 use nvml_wrapper_sys::bindings::{self as sys, nvmlDevice_t, nvmlEventSet_t, nvmlFieldValue_t, nvmlProcessInfo_t};
 
 use crate::GpuProcess;
+use crate::nvidia::Fabric;
 
 pub type Answer<T> = Result<T, NvmlError>;
 
@@ -120,6 +121,34 @@ impl Handle {
         })
     }
 
+    pub fn is_retirement_pending(&self) -> Answer<bool> {
+        let get = symbol(&self.nvml.lib().nvmlDeviceGetRetiredPagesPendingStatus)?;
+        let mut pending = 0;
+        // SAFETY: the handle and the pointer are valid.
+        nvml_try(unsafe { get(self.device, &mut pending) })?;
+        Ok(pending != 0)
+    }
+
+    /// The query that replaces [`Self::fabric_v1`]. Its second version is the oldest that it takes.
+    pub fn fabric_v2(&self) -> Answer<Fabric> {
+        let get = symbol(&self.nvml.lib().nvmlDeviceGetGpuFabricInfoV)?;
+        // SAFETY: the struct holds only integers.
+        let mut info: sys::nvmlGpuFabricInfoV_t = unsafe { mem::zeroed() };
+        info.version = size_of::<sys::nvmlGpuFabricInfo_v2_t>() as u32 | 2 << 24;
+        // SAFETY: the handle is valid, and the struct starts with the fields of the version that it states.
+        nvml_try(unsafe { get(self.device, &mut info) })?;
+        fabric(info.state, info.status)
+    }
+
+    pub fn fabric_v1(&self) -> Answer<Fabric> {
+        let get = symbol(&self.nvml.lib().nvmlDeviceGetGpuFabricInfo)?;
+        // SAFETY: the struct holds only integers.
+        let mut info: sys::nvmlGpuFabricInfo_t = unsafe { mem::zeroed() };
+        // SAFETY: the handle and the pointer are valid.
+        nvml_try(unsafe { get(self.device, &mut info) })?;
+        fabric(info.state, info.status)
+    }
+
     /// Asks for several fields in one call. What `scope` means depends on the field, and most ignore it.
     pub fn fields<const N: usize>(&self, ids: [u32; N], scope: u32) -> Answer<[Answer<FieldValue>; N]> {
         let get = symbol(&self.nvml.lib().nvmlDeviceGetFieldValues)?;
@@ -188,6 +217,18 @@ impl Handle {
 /// Like `nvml_sym`, but doesn't format a message each time that an old driver lacks the function.
 fn symbol<F: Copy, E>(loaded: &Result<F, E>) -> Answer<F> {
     loaded.as_ref().copied().map_err(|_| NvmlError::FunctionNotFound)
+}
+
+/// `status` counts only once the state is "completed".
+fn fabric(state: sys::nvmlGpuFabricState_t, status: sys::nvmlReturn_t) -> Answer<Fabric> {
+    match u32::from(state) {
+        sys::NVML_GPU_FABRIC_STATE_NOT_STARTED | sys::NVML_GPU_FABRIC_STATE_IN_PROGRESS => Ok(Fabric::NotJoined),
+        sys::NVML_GPU_FABRIC_STATE_COMPLETED => match nvml_try(status) {
+            Ok(()) | Err(NvmlError::NotSupported) => Ok(Fabric::Joined),
+            Err(_) => Ok(Fabric::Failed),
+        },
+        _ => Err(NvmlError::NotSupported),
+    }
 }
 
 fn field_value(field: &nvmlFieldValue_t) -> Answer<FieldValue> {

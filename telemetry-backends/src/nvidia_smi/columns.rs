@@ -28,7 +28,11 @@ pub enum Column {
     RemappedUncorrected,
     RemappingPending,
     RemappingFailed,
+    RetirementPending,
     RecoveryAction,
+    ComputeMode,
+    FabricState,
+    FabricStatus,
     Mig,
     Name,
 }
@@ -63,12 +67,16 @@ const NAMES: &[(Column, &[&str])] = &[
     (Column::RemappedUncorrected, &["remapped_rows.uncorrectable"]),
     (Column::RemappingPending, &["remapped_rows.pending"]),
     (Column::RemappingFailed, &["remapped_rows.failure"]),
+    (Column::RetirementPending, &["retired_pages.pending"]),
     (Column::RecoveryAction, &["gpu_recovery_action", "reset_status.reset_required"]),
+    (Column::ComputeMode, &["compute_mode"]),
+    (Column::FabricState, &["fabric.state"]),
+    (Column::FabricStatus, &["fabric.status"]),
     (Column::Mig, &["mig.mode.current"]),
     (Column::Name, &["name"]),
 ];
-/// The tool rejects one field a run, and a run can take seconds. These came together, so they are dropped together.
-const REMAPPED_ROWS: &str = "remapped_rows.";
+/// The tool rejects one field a run, and a run can take seconds. A family's fields came together, and go together.
+const FAMILIES: [&str; 2] = ["remapped_rows.", "fabric."];
 
 /// The columns after the address, each with the names that the tool hasn't rejected.
 #[derive(Clone)]
@@ -99,7 +107,7 @@ impl Columns {
     /// Moves on to the column's older name, or drops the column if it has none.
     pub fn give_up(&mut self, rejected: &str) {
         for (_, names) in &mut self.0 {
-            let is_related = rejected.starts_with(REMAPPED_ROWS) && names[0].starts_with(REMAPPED_ROWS);
+            let is_related = FAMILIES.iter().any(|family| rejected.starts_with(family) && names[0].starts_with(family));
             if names[0] == rejected || is_related {
                 *names = &names[1..];
             }

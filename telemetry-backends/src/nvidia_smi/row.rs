@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use super::columns::{Column, Columns};
-use crate::nvidia::{self, LOST_REMEDY, ResetSigns};
+use crate::nvidia::{self, Fabric, LOST_REMEDY, ResetSigns};
 use crate::{Description, Field, PciAddress, ProbeError, Reading};
 
 const MIB: u64 = 1 << 20;
@@ -205,8 +205,22 @@ impl Row {
             recovery_action: self.recovery_action(),
             is_remapping_pending: self.yes_or_no(Column::RemappingPending),
             has_remapping_failed: self.yes_or_no(Column::RemappingFailed),
+            is_retirement_pending: self.yes_or_no(Column::RetirementPending),
         };
         reading.needs_reset = signs.needs_reset();
+        let is_prohibited = self.cell(Column::ComputeMode).ok().map(|mode| mode == "Prohibited");
+        reading.cannot_compute = nvidia::cannot_compute(is_prohibited, self.fabric());
+    }
+
+    fn fabric(&self) -> Option<Fabric> {
+        match self.cell(Column::FabricState).ok()? {
+            "Not Started" | "In Progress" => Some(Fabric::NotJoined),
+            "Completed" => match self.cell(Column::FabricStatus) {
+                Ok("Success") | Err(Gap::Unsupported | Gap::NoSuchField) => Some(Fabric::Joined),
+                _ => Some(Fabric::Failed),
+            },
+            _ => None,
+        }
     }
 
     fn clock_event_mask(&self) -> Option<u64> {

@@ -2,8 +2,8 @@
 
 use nvml_wrapper::enum_wrappers::device::Clock;
 use nvml_wrapper_sys::bindings::field_id::{
-    NVML_FI_DEV_MEMORY_TEMP, NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX, NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX,
-    NVML_FI_DEV_PCIE_COUNT_RX_BYTES, NVML_FI_DEV_PCIE_COUNT_TX_BYTES,
+    NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX, NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX, NVML_FI_DEV_PCIE_COUNT_RX_BYTES,
+    NVML_FI_DEV_PCIE_COUNT_TX_BYTES,
 };
 
 use crate::Reading;
@@ -11,11 +11,11 @@ use crate::ffi::nvml::{FieldValue, Handle};
 
 const NO_SCOPE: u32 = 0;
 const ALL_LINKS: u32 = u32::MAX;
+const WRAP: u64 = 1 << 32;
 
 pub struct Details {
     core_clock_mhz: Option<u32>,
     memory_clock_mhz: Option<u32>,
-    memory_celsius: Option<FieldValue>,
     millijoules: Option<u64>,
     limit_milliwatts: Option<u32>,
     fan_percent: Option<u32>,
@@ -23,7 +23,7 @@ pub struct Details {
     pcie_width: Option<u32>,
     pcie_max_width: Option<u32>,
     pcie_replays: Option<u32>,
-    /// These two wrap, so they go through a [`StepSum`].
+    /// These two wrap, so they go through a [`Unwrapped`].
     pub pcie_rx: Option<FieldValue>,
     pub pcie_tx: Option<FieldValue>,
     nvlink_rx_kib: Option<FieldValue>,
@@ -33,7 +33,6 @@ pub struct Details {
 impl Details {
     pub fn measure(handle: &Handle) -> Self {
         let device = handle.device();
-        let [memory_celsius] = fields(handle, [NVML_FI_DEV_MEMORY_TEMP], NO_SCOPE);
         let [pcie_rx, pcie_tx] =
             fields(handle, [NVML_FI_DEV_PCIE_COUNT_RX_BYTES, NVML_FI_DEV_PCIE_COUNT_TX_BYTES], NO_SCOPE);
         let [nvlink_rx_kib, nvlink_tx_kib] =
@@ -41,8 +40,6 @@ impl Details {
         Self {
             core_clock_mhz: device.clock_info(Clock::SM).ok(),
             memory_clock_mhz: device.clock_info(Clock::Memory).ok(),
-            // Some GPUs without the sensor answer 0.
-            memory_celsius: memory_celsius.filter(|celsius| celsius.value != 0),
             millijoules: device.total_energy_consumption().ok(),
             limit_milliwatts: device.enforced_power_limit().ok(),
             fan_percent: device.fan_speed(0).ok(),
@@ -60,7 +57,6 @@ impl Details {
     pub fn add_to(&self, reading: &mut Reading) {
         reading.core_clock_mhz = self.core_clock_mhz.map(f64::from);
         reading.memory_clock_mhz = self.memory_clock_mhz.map(f64::from);
-        reading.memory_temperature_celsius = self.memory_celsius.map(|celsius| celsius.value as f64);
         reading.energy_joules = self.millijoules.map(|millijoules| millijoules as f64 / 1e3);
         reading.power_limit_watts = self.limit_milliwatts.map(|milliwatts| f64::from(milliwatts) / 1e3);
         reading.fan_percent = self.fan_percent.map(f64::from);
@@ -80,55 +76,57 @@ fn fields<const N: usize>(handle: &Handle, ids: [u32; N], scope: u32) -> [Option
     }
 }
 
-/// Turns a counter that wraps into one that only grows. It starts at the counter's first value.
+/// Undoes a counter's wraps at 2^32. Any other fall is passed on, and the agent counts no traffic for it.
 #[derive(Default)]
-pub struct StepSum {
+pub struct Unwrapped {
     last: u64,
-    total: u64,
+    /// What the wraps so far have taken off.
+    wrapped: u64,
 }
 
-impl StepSum {
-    /// Returns the total so far. The same value again adds nothing.
-    pub fn add(&mut self, counter: FieldValue) -> u64 {
-        self.total = self.total.saturating_add(step(self.last, counter));
-        self.last = counter.value;
-        self.total
+impl Unwrapped {
+    /// The same value again gives the same result.
+    pub fn follow(&mut self, counter: FieldValue) -> u64 {
+        // A driver may answer 0 once, and then go on where it was.
+        if counter.value != 0 {
+            if has_wrapped(self.last, counter) {
+                self.wrapped += WRAP;
+            }
+            self.last = counter.value;
+        }
+        self.wrapped.saturating_add(self.last)
     }
 }
 
-fn step(last: u64, counter: FieldValue) -> u64 {
-    const WRAP: u64 = 1 << 32;
-    if counter.value >= last {
-        return counter.value - last;
-    }
-    // A counter that falls may have been reset instead, so only a fall from near 2^32 counts as a wrap.
+/// A counter that falls may have been reset or have stepped back, so only a long fall from near 2^32 is a wrap.
+fn has_wrapped(last: u64, counter: FieldValue) -> bool {
     let lowest_start = if counter.is_32_bits { WRAP / 2 } else { WRAP / 4 * 3 };
-    let has_wrapped = (lowest_start..WRAP).contains(&last);
-    if has_wrapped { WRAP - last + counter.value } else { counter.value }
+    (lowest_start..WRAP).contains(&last) && last.saturating_sub(counter.value) >= WRAP / 2
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn totals(values: [u64; 2]) -> [u64; 2] {
-        let mut sum = StepSum::default();
-        values.map(|value| sum.add(FieldValue { value, is_32_bits: false }))
+    fn follow<const N: usize>(values: [u64; N], is_32_bits: bool) -> [u64; N] {
+        let mut counter = Unwrapped::default();
+        values.map(|value| counter.follow(FieldValue { value, is_32_bits }))
     }
 
     #[test]
-    fn a_wide_counter_that_is_reset_invents_no_jump() {
-        assert_eq!(totals([9000, 100]), [9000, 9100]);
-        assert_eq!(totals([1 << 40, 100]), [1 << 40, (1 << 40) + 100]);
+    fn a_reset_or_a_step_back_is_no_wrap() {
+        for values in [[900_000, 100], [WRAP - 50, WRAP - 4096], [1 << 40, (1 << 40) - 4096], [1 << 40, 100]] {
+            assert_eq!((follow(values, true), follow(values, false)), (values, values));
+        }
     }
 
     #[test]
-    fn a_narrow_counter_that_falls_from_low_down_was_reset() {
-        assert_eq!(step(900_000, FieldValue { value: 100, is_32_bits: true }), 100);
+    fn a_zero_between_two_values_is_left_out() {
+        assert_eq!(follow([WRAP - 50, 0, WRAP - 40], true), [WRAP - 50, WRAP - 50, WRAP - 40]);
     }
 
     #[test]
     fn a_narrow_counter_in_a_wide_field_still_wraps() {
-        assert_eq!(totals([(1 << 32) - 50, 100]), [(1 << 32) - 50, (1 << 32) + 100]);
+        assert_eq!(follow([WRAP - 50, 100], false), [WRAP - 50, WRAP + 100]);
     }
 }

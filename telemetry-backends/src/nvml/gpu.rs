@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use nvml_wrapper::error::NvmlError;
 
-use super::details::{Details, StepSum};
+use super::details::{Details, Unwrapped};
 use super::errors::{is_refusal, of_query, unless_lost};
 use super::health::{self, Health};
 use super::load::{self, Load};
@@ -33,8 +33,8 @@ pub struct NvmlGpu {
     /// Used only while `health` is held up by one of its other queries.
     temperature: Background<Result<f64, String>>,
     details: Background<Details>,
-    pcie_rx: StepSum,
-    pcie_tx: StepSum,
+    pcie_rx: Unwrapped,
+    pcie_tx: Unwrapped,
     xids: Option<XidEvents>,
 }
 
@@ -47,8 +47,8 @@ impl NvmlGpu {
             health: Background::new(HEALTH_PERIOD),
             temperature: Background::new(HEALTH_PERIOD),
             details: Background::new(DETAILS_PERIOD),
-            pcie_rx: StepSum::default(),
-            pcie_tx: StepSum::default(),
+            pcie_rx: Unwrapped::default(),
+            pcie_tx: Unwrapped::default(),
             xids: handle.watch_xids(),
             handle,
         }
@@ -126,8 +126,8 @@ impl NvmlGpu {
     fn add_details(&mut self, clock: Clock, reading: &mut Reading) {
         let Some(details) = self.details.get(clock, &self.handle, Details::measure) else { return };
         details.add_to(reading);
-        reading.pcie_rx_bytes = details.pcie_rx.map(|counter| self.pcie_rx.add(counter));
-        reading.pcie_tx_bytes = details.pcie_tx.map(|counter| self.pcie_tx.add(counter));
+        reading.pcie_rx_bytes = details.pcie_rx.map(|counter| self.pcie_rx.follow(counter));
+        reading.pcie_tx_bytes = details.pcie_tx.map(|counter| self.pcie_tx.follow(counter));
     }
 
     /// What to report when the load query fails. Only a reading can carry XIDs or the need for a reset,

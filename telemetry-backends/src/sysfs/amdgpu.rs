@@ -6,8 +6,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::attribute::{Attribute, text};
-use super::details::{self, DetailFiles, EccCounts};
+use super::details::DetailFiles;
 use super::device::Device;
+use super::health::{ErrorsByBlock, Health, HealthFiles};
 use super::hwmon::Hwmon;
 use super::power::PowerState;
 use crate::background::Background;
@@ -20,7 +21,8 @@ pub struct Amdgpu {
     _folder: File,
     inode: u64,
     files: Files,
-    ecc_counts: Background<Option<EccCounts>>,
+    health: Background<Health>,
+    errors: ErrorsByBlock,
     details: Background<Reading>,
 }
 
@@ -36,7 +38,7 @@ struct Files {
     temperature: Vec<Attribute>,
     power: Vec<Attribute>,
     video: Option<Attribute>,
-    ecc: Option<PathBuf>,
+    health: HealthFiles,
     details: DetailFiles,
 }
 
@@ -72,7 +74,6 @@ impl Files {
         let path = &device.path;
         let hwmon = Hwmon::of(device);
         let load = path.join("gpu_busy_percent");
-        let ecc = path.join("ras/umc_err_count");
         Self {
             power_state: PowerState::of(path),
             has_load: load.exists(),
@@ -82,7 +83,7 @@ impl Files {
             temperature: attributes([hwmon.edge_temperature(), hwmon.labelled("junction")]),
             power: attributes([hwmon.file("power1_average"), hwmon.file("power1_input")]),
             video: Attribute::if_present(path.join("vcn_busy_percent")),
-            ecc: Some(ecc).filter(|ecc| ecc.exists()),
+            health: HealthFiles::find(path, &hwmon),
             details: DetailFiles::find(path, &hwmon),
         }
     }
@@ -96,7 +97,8 @@ impl Amdgpu {
             inode: folder.metadata().map_err(|error| gone(&path, &error))?.ino(),
             _folder: folder,
             files: Files::find(device),
-            ecc_counts: Background::new(HEALTH_PERIOD),
+            health: Background::new(HEALTH_PERIOD),
+            errors: ErrorsByBlock::new(),
             details: Background::new(DETAILS_PERIOD),
             path,
         })
@@ -133,7 +135,10 @@ impl Amdgpu {
             // One engine both encodes and decodes.
             reading.encoder_percent = video.number::<u32>().ok().map(f64::from);
         }
-        self.add_ecc_counts(clock, &mut reading);
+        match self.health.get(clock, &self.files.health, HealthFiles::read) {
+            Some(health) => health.add_to(&mut reading, &mut self.errors),
+            None => reading.health_pending = true,
+        }
         Ok(reading)
     }
 
@@ -154,15 +159,6 @@ impl Amdgpu {
         let Some(vram_used) = reading.memory_used_bytes else { return };
         let sum = gtt_used.number().map(|gtt_used| vram_used.saturating_add(gtt_used));
         reading.memory_used_bytes = reading.known(Field::MemoryUsed, sum);
-    }
-
-    /// Each look at the counters makes the driver query the hardware.
-    fn add_ecc_counts(&mut self, clock: Clock, reading: &mut Reading) {
-        let Some(file) = &self.files.ecc else { return };
-        if let Some(Some(counts)) = self.ecc_counts.get(clock, file, |file| details::ecc_counts(file)) {
-            reading.ecc_corrected = Some(counts.corrected);
-            reading.ecc_uncorrected = Some(counts.uncorrected);
-        }
     }
 }
 

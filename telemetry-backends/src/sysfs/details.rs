@@ -1,19 +1,17 @@
-//! The amdgpu readings that aren't needed every second. Their files are opened anew each time.
+//! The amdgpu readings that are only shown. Their files are opened anew each time.
 
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use super::attribute::text;
-use super::hwmon::Hwmon;
+use super::hwmon::{Hwmon, sensor};
 use crate::Reading;
 
-/// Where the readings that are only shown come from.
 #[derive(Clone)]
 pub struct DetailFiles {
     device: PathBuf,
     core_hertz: Option<PathBuf>,
     memory_hertz: Option<PathBuf>,
-    memory_millidegrees: Option<PathBuf>,
     microjoules: Option<PathBuf>,
     limit_microwatts: Option<PathBuf>,
     fan_duty: Option<PathBuf>,
@@ -26,7 +24,6 @@ impl DetailFiles {
             device: device.to_owned(),
             core_hertz: hwmon.labelled("sclk"),
             memory_hertz: hwmon.labelled("mclk"),
-            memory_millidegrees: hwmon.labelled("mem"),
             microjoules: hwmon.file("energy1_input"),
             limit_microwatts: hwmon.file("power1_cap"),
             fan_duty: hwmon.file("pwm1"),
@@ -38,7 +35,6 @@ impl DetailFiles {
         Reading {
             core_clock_mhz: sensor(&self.core_hertz).map(|hertz| hertz / 1e6),
             memory_clock_mhz: sensor(&self.memory_hertz).map(|hertz| hertz / 1e6),
-            memory_temperature_celsius: sensor(&self.memory_millidegrees).map(|millidegrees| millidegrees / 1e3),
             energy_joules: sensor(&self.microjoules).map(|microjoules| microjoules / 1e6),
             power_limit_watts: self.power_limit_watts(),
             fan_percent: self.fan_percent(),
@@ -75,11 +71,6 @@ impl DetailFiles {
     }
 }
 
-fn sensor(file: &Option<PathBuf>) -> Option<f64> {
-    let value: i64 = text(file.as_ref()?)?.parse().ok()?;
-    Some(value as f64)
-}
-
 /// From `8.0 GT/s PCIe`, or an older kernel's `8 GT/s`.
 fn pcie_generation(speed: &str) -> Option<u64> {
     let (gigatransfers, _) = speed.split_once(" GT/s")?;
@@ -93,16 +84,4 @@ fn pcie_generation(speed: &str) -> Option<u64> {
         "128" => Some(7),
         _ => None,
     }
-}
-
-pub struct EccCounts {
-    pub corrected: u64,
-    pub uncorrected: u64,
-}
-
-/// The file has `ue: 0` and `ce: 2` on lines of their own.
-pub fn ecc_counts(file: &Path) -> Option<EccCounts> {
-    let text = text(file)?;
-    let count = |kind: &str| text.lines().find_map(|line| line.strip_prefix(kind)?.trim().parse().ok());
-    Some(EccCounts { corrected: count("ce:")?, uncorrected: count("ue:")? })
 }

@@ -32,6 +32,11 @@ impl Hwmon {
         self.file(self.inputs.get(label)?)
     }
 
+    /// The file with the driver's limit for a labelled temperature.
+    pub fn critical(&self, label: &str) -> Option<PathBuf> {
+        self.file(&self.inputs.get(label)?.replace("_input", "_crit"))
+    }
+
     pub fn edge_temperature(&self) -> Option<PathBuf> {
         // Older kernels have one sensor, the edge, and no labels.
         if self.file("temp1_label").is_none() {
@@ -39,4 +44,9 @@ impl Hwmon {
         }
         self.labelled("edge")
     }
+}
+
+pub fn sensor(file: &Option<PathBuf>) -> Option<f64> {
+    let value: i64 = text(file.as_ref()?)?.parse().ok()?;
+    Some(value as f64)
 }

@@ -4,6 +4,7 @@ pub mod amdgpu;
 pub mod attribute;
 mod details;
 pub mod device;
+mod health;
 mod hwmon;
 mod kfd;
 mod names;

@@ -91,7 +91,8 @@ fn gpu_with(bus: u8, changes: Value) -> Value {
         "clocks.current.sm": "2520", "clocks.current.memory": "9001", "pcie.link.gen.current": "4",
         "pcie.link.width.current": "8", "pcie.link.width.max": "16", "remapped_rows.correctable": "2",
         "remapped_rows.uncorrectable": "1", "remapped_rows.pending": "No", "remapped_rows.failure": "No",
-        "gpu_recovery_action": "None",
+        "gpu_recovery_action": "None", "retired_pages.pending": "[N/A]", "compute_mode": "Default",
+        "fabric.state": "N/A", "fabric.status": "N/A",
     });
     let fields = gpu.as_object_mut().unwrap();
     fields.extend(changes.as_object().unwrap().clone());
@@ -177,7 +178,7 @@ fn gives_every_reading_that_the_tool_has() {
         "power_watts": 110.23, "power_limit_watts": 350, "throttled": ["power_cap"], "core_clock_mhz": 2520,
         "memory_clock_mhz": 9001, "fan_percent": 38, "pcie_generation": 4, "pcie_width": 8, "pcie_max_width": 16,
         "ecc_corrected": 3, "ecc_uncorrected": 0, "remapped_rows_corrected": 2, "remapped_rows_uncorrected": 1,
-        "needs_reset": "",
+        "needs_reset": "", "cannot_compute": "",
     });
     let mut reading = rig![gpu(1)].listed().read(FIRST);
     assert_explained(&reading, Field::Processes, "can't tell a job");
@@ -199,6 +200,23 @@ fn each_sign_that_a_gpu_needs_a_reset_is_told() {
     assert!(reason(2).unwrap().contains("next GPU reset"));
     assert!(reason(3).unwrap().contains("could not be remapped"));
     assert_eq!(reason(4), None);
+}
+
+#[test]
+fn each_sign_that_a_gpu_cannot_work_is_told() {
+    let mut rig = rig![
+        gpu_with(1, json!({"compute_mode": "Prohibited"})),
+        gpu_with(2, json!({"fabric.state": "In Progress"})),
+        gpu_with(3, json!({"fabric.state": "Completed", "fabric.status": "Insufficient Resources"})),
+        gpu_with(4, json!({"fabric.state": "Completed", "fabric.status": "Success", "retired_pages.pending": "Yes"}))
+    ]
+    .listed();
+    let [prohibited, waiting, failed, retiring] = [1, 2, 3, 4].map(|bus| rig.read(&format!("0000:0{bus}:00.0")));
+    assert!(prohibited.cannot_compute.unwrap().contains("Prohibited"));
+    assert!(waiting.cannot_compute.unwrap().contains("hasn't joined"));
+    assert!(failed.cannot_compute.unwrap().contains("failed to join"));
+    assert_eq!(retiring.cannot_compute.unwrap(), "");
+    assert!(retiring.needs_reset.unwrap().contains("faulty memory page"));
 }
 
 #[test]

@@ -337,7 +337,8 @@ fn reads_the_whole_gpu_with_old_and_new_drivers() {
             "throttled": ["power_cap"], "core_clock_mhz": 2520, "memory_clock_mhz": 10501, "fan_percent": 35,
             "pcie_generation": 4, "pcie_width": 8, "pcie_max_width": 16, "pcie_replays": 3, "pcie_rx_bytes": 9000,
             "pcie_tx_bytes": 5000, "nvlink_rx_bytes": 70 * 1024, "nvlink_tx_bytes": 30 * 1024, "needs_reset": "",
-            "remapped_rows_corrected": 2, "remapped_rows_uncorrected": 1,
+            "remapped_rows_corrected": 2, "remapped_rows_uncorrected": 1, "memory_critical_celsius": 95,
+            "cannot_compute": "",
             "processes": [{"pid": 4242, "memory_bytes": 100 * MIB, "kind": "both"}],
         });
         if flags == ["-DOLD_DRIVER"] {
@@ -434,7 +435,8 @@ fn a_temperature_that_hangs_is_served_for_a_while_and_then_unknown() {
 
 #[test]
 fn extras_that_fail_in_any_way_are_unknown_and_the_load_stays() {
-    let reading = Rig::new("card extras=1 fan=lost energy=unknown reset=denied remapped=unknown processes=-27").read();
+    let signs_of_a_reset = "reset=denied remapped=unknown retire_pending=unknown";
+    let reading = Rig::new(&format!("card extras=1 fan=lost energy=unknown processes=-27 {signs_of_a_reset}")).read();
     assert_eq!((basics(&reading), reading.core_clock_mhz), ((5.0, 1000, 50.0, 120.0), Some(2520.0)));
     assert_eq!((reading.fan_percent, reading.energy_joules), (None, None));
     assert_eq!((reading.needs_reset, reading.processes), (None, None));
@@ -447,7 +449,9 @@ fn each_sign_that_a_gpu_needs_a_reset_shows_within_five_seconds() {
     for (keys, words) in [
         ("reset=1", "\"Reset\""),
         ("reset=2", "\"Reboot\""),
-        ("reset=77", "\"Unknown\""),
+        ("reset=5", "Recover IMEX Domain"),
+        ("reset=77", "number 77"),
+        ("retire_pending=1", "faulty memory page"),
         ("remapped=0 remap_pending=1", "next GPU reset"),
         ("extras=1 remap_failed=1", "could not be remapped"),
     ] {
@@ -457,6 +461,24 @@ fn each_sign_that_a_gpu_needs_a_reset_shows_within_five_seconds() {
         rig.script("card reset=0");
         pass(5);
         assert_eq!(rig.read().needs_reset.unwrap(), "");
+    }
+}
+
+#[test]
+fn a_prohibited_gpu_or_one_outside_its_fabric_cannot_compute() {
+    for flags in [&[][..], &["-DOLD_DRIVER"]] {
+        let mut rig = Rig::built_with(flags, "card fabric=0");
+        assert_eq!(rig.read().cannot_compute, None);
+        let mut reason_for = |keys| {
+            rig.script(&format!("card {keys}"));
+            pass(5);
+            rig.read().cannot_compute.unwrap()
+        };
+        assert!(reason_for("compute_mode=2 fabric=3").contains("Prohibited"));
+        assert!(reason_for("fabric=1").contains("hasn't joined"));
+        assert!(reason_for("fabric=2").contains("hasn't joined"));
+        assert!(reason_for("fabric=4").contains("failed to join"));
+        assert_eq!([reason_for("fabric=3"), reason_for("compute_mode=3")], ["", ""]);
     }
 }
 

@@ -315,6 +315,7 @@ fn reads_the_whole_gpu() {
     let wanted = json!({
         "compute_percent": 5, "memory_used_bytes": 1000 * MIB, "temperature_celsius": 50, "power_watts": 68,
         "core_clock_mhz": 2100, "memory_clock_mhz": 96, "memory_temperature_celsius": 72, "energy_joules": 5,
+        "hot_spot_temperature_celsius": 61,
         "power_limit_watts": 290, "fan_percent": 40, "memory_percent": 12, "pcie_replays": 6, "pcie_generation": 4,
         "pcie_width": 4, "pcie_max_width": 16,
     });
@@ -418,4 +419,31 @@ fn a_hidden_topology_is_explained_and_a_missing_one_is_not() {
     host.kfd(&[3]);
     fs::remove_file(host.sys.join("class/kfd/kfd/topology/nodes/1/gpu_id")).unwrap();
     assert_explained(&read(&host), Field::Processes, "hidden");
+}
+
+#[test]
+fn every_block_s_errors_count_and_one_that_stops_answering_keeps_its_own() {
+    let host = Host::new();
+    let gpu = host.amd(0, FIRST);
+    gpu.set("ras/umc_err_count", "ue: 1\nce: 10").set("ras/xgmi_wafl_err_count", "ue: 2\nce: 0");
+    gpu.set("ras/aca_gfx", "ue: 4\nce: 1\nde: 0").set("ras/features", "feature mask: 0x3fff");
+    let mut probe = probe(&host);
+    assert_eq!(probe.read(FIRST).unwrap().ecc_uncorrected, Some(7));
+
+    gpu.set("ras/xgmi_wafl_err_count", "Query currently inaccessible");
+    pass(5);
+
+    let reading = probe.read(FIRST).unwrap();
+    assert_eq!((reading.ecc_uncorrected, reading.ecc_corrected), (Some(7), Some(11)));
+}
+
+#[test]
+fn the_memory_and_the_hot_spot_come_with_the_driver_s_limits() {
+    let host = Host::new();
+    let gpu = host.amd(0, FIRST);
+    gpu.sensor("temp2_crit", "110000").sensor("temp3_label", "mem");
+    gpu.sensor("temp3_input", "70000").sensor("temp3_crit", "108000");
+    let reading = read(&host);
+    assert_eq!((reading.hot_spot_temperature_celsius, reading.hot_spot_critical_celsius), (Some(61.0), Some(110.0)));
+    assert_eq!((reading.memory_temperature_celsius, reading.memory_critical_celsius), (Some(70.0), Some(108.0)));
 }

@@ -39,6 +39,8 @@
  *     nvlink_rx=70 nvlink_tx=30 (KiB) remapped=2 (corrected; 1 more is uncorrected) remap_pending=0 remap_failed=0
  *     memory_util=7 (0 without extras)
  *     processes=1     how many compute processes, with pids from 4242 and 100 MiB each. The first also does graphics.
+ *     memory_max=95 retire_pending=0 compute_mode=0 (2 is Prohibited)
+ *     fabric=0        1 is not started, 2 in progress, 3 completed, and 4 completed with an error
  *     mps=0           how many MPS clients, with pids from 5252
  *   fault=ok          lost: the handle and measurements fail; hang: measurements block until the script changes that;
  *                     crash: measurements raise SIGSEGV
@@ -65,16 +67,17 @@ enum { MAX_CARDS = 1024, MAX_XIDS = 128, RESERVE_MIB = 400, XID_EVENT = 8 };
 enum { BUS, DOMAIN, TOTAL, USED, UTIL, ENCODER, DECODER, TEMP, POWER, THROTTLE, CORRECTED, UNCORRECTED, MIG, EVENTS,
        OPEN, DELAY, MEMORY2, EXTRAS, RESET, CORE_CLOCK, MEMORY_CLOCK, MEMORY_TEMP, ENERGY, POWER_LIMIT, FAN, PCIE_GEN,
        PCIE_WIDTH, PCIE_MAX_WIDTH, REPLAYS, PCIE_RX, PCIE_TX, NVLINK_RX, NVLINK_TX, REMAPPED, REMAP_PENDING,
-       REMAP_FAILED, MEMORY_UTIL, PROCESSES, MPS, KEYS, FIRST_EXTRA = RESET };
+       REMAP_FAILED, MEMORY_UTIL, PROCESSES, MPS, MEMORY_MAX, RETIRE_PENDING, COMPUTE_MODE, FABRIC, KEYS,
+       FIRST_EXTRA = RESET };
 static const char *const KEY_NAMES[KEYS] = {"bus", "domain", "total", "used", "util", "encoder", "decoder", "temp",
     "power", "throttle", "corrected", "uncorrected", "mig", "events", "open", "delay", "memory2", "extras", "reset",
     "core_clock", "memory_clock", "memory_temp", "energy", "power_limit", "fan", "pcie_gen", "pcie_width",
     "pcie_max_width", "replays", "pcie_rx", "pcie_tx", "nvlink_rx", "nvlink_tx", "remapped", "remap_pending",
-    "remap_failed", "memory_util", "processes", "mps"};
+    "remap_failed", "memory_util", "processes", "mps", "memory_max", "retire_pending", "compute_mode", "fabric"};
 static const int EXTRA_DEFAULTS[KEYS] = {[CORE_CLOCK] = 2520, [MEMORY_CLOCK] = 10501, [MEMORY_TEMP] = 64,
     [ENERGY] = 123456, [POWER_LIMIT] = 450, [FAN] = 35, [PCIE_GEN] = 4, [PCIE_WIDTH] = 8, [PCIE_MAX_WIDTH] = 16,
     [REPLAYS] = 3, [PCIE_RX] = 9000, [PCIE_TX] = 5000, [NVLINK_RX] = 70, [NVLINK_TX] = 30, [REMAPPED] = 2,
-    [MEMORY_UTIL] = 7, [PROCESSES] = 1};
+    [MEMORY_UTIL] = 7, [PROCESSES] = 1, [MEMORY_MAX] = 95};
 static const long long UNSET = LLONG_MIN;
 
 typedef unsigned long long u64;
@@ -387,6 +390,36 @@ int nvmlDeviceGetRemappedRows(Handle handle, unsigned *corrected, unsigned *unco
   *failed = found.values[REMAP_FAILED] > 0;
   return status;
 }
+
+int nvmlDeviceGetRetiredPagesPendingStatus(Handle handle, unsigned *out) { return extra(handle, RETIRE_PENDING, 1, out); }
+
+int nvmlDeviceGetComputeMode(Handle handle, unsigned *out) { return extra(handle, COMPUTE_MODE, 1, out); }
+
+int nvmlDeviceGetTemperatureThreshold(Handle handle, int threshold, unsigned *out) {
+  enum { MEM_MAX = 2 };
+  return threshold == MEM_MAX ? extra(handle, MEMORY_MAX, 1, out) : UNSUPPORTED;
+}
+
+typedef struct { unsigned char cluster[16]; int status; unsigned clique; unsigned char state; } Fabric;
+
+static int fabric(Handle handle, Fabric *out) {
+  enum { COMPLETED = 3 };
+  unsigned stage = 0;
+  int status = extra(handle, FABRIC, 1, &stage);
+  *out = (Fabric){.state = stage > COMPLETED ? COMPLETED : stage, .status = stage > COMPLETED ? TIMEOUT : SUCCESS};
+  return status;
+}
+
+#ifdef OLD_DRIVER
+int nvmlDeviceGetGpuFabricInfo(Handle handle, Fabric *out) { return fabric(handle, out); }
+#else
+typedef struct { unsigned version; Fabric fabric; unsigned health; } Fabric2;
+
+int nvmlDeviceGetGpuFabricInfoV(Handle handle, Fabric2 *out) {
+  enum { VERSION_2 = 2 << 24 | sizeof(Fabric2) };
+  return out->version == VERSION_2 ? fabric(handle, &out->fabric) : INVALID;
+}
+#endif
 
 typedef struct { unsigned id, scope; long long time, latency; int type, status; u64 value; } Field;
 

@@ -53,6 +53,7 @@ pub fn reading(mut reading: Reading, memory_total_bytes: Option<u64>) -> Reading
     // This also limits the processes.
     reading.drop_impossible(memory_total_bytes);
     reading.needs_reset = reading.needs_reset.as_deref().map(printable);
+    reading.cannot_compute = reading.cannot_compute.as_deref().map(printable);
     reading
 }
 

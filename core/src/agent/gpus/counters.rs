@@ -94,7 +94,7 @@ impl Amount for f64 {
 struct Total<T> {
     total: Option<T>,
     last_raw: Option<T>,
-    /// The raw value before a fall, until the counter rises again. If it is then back up there, the fall was a glitch.
+    /// The raw value before a fall. Once the counter is back up there, only what is above it counts.
     before_fall: Option<T>,
 }
 
@@ -108,6 +108,10 @@ impl<T: Amount> Total<T> {
     }
 
     fn step_to(&mut self, raw: T) -> T {
+        // As a first value after a change of reader, a glitch of 0 would make the whole count one step.
+        if raw == T::default() && self.total.is_some() {
+            return T::default();
+        }
         let Some(last) = self.last_raw.replace(raw) else { return T::default() };
         if raw < last {
             self.before_fall.get_or_insert(last);
@@ -115,9 +119,9 @@ impl<T: Amount> Total<T> {
         if raw <= last {
             return T::default();
         }
-        match self.before_fall.take() {
-            Some(before) if raw >= before => raw - before,
-            _ => raw - last,
+        match self.before_fall.take_if(|before| raw >= *before) {
+            Some(before) => raw - before,
+            None => raw - last,
         }
     }
 
@@ -174,6 +178,16 @@ mod tests {
     fn a_value_that_drops_out_and_comes_back_is_no_jump() {
         let raws = [1000, 0, 0, 1005].map(|raw| (CHILD, raw));
         assert_eq!(totals(&raws), [1000, 1000, 1000, 1005].map(|total| [total; 2]));
+    }
+
+    #[test]
+    fn a_counter_that_steps_back_or_starts_with_a_glitch_adds_only_what_is_new() {
+        const TB: u64 = 1 << 40;
+        let new_child = ChildId { backend: 0, number: 2 };
+        let grown = |raws: &[(ChildId, u64)]| totals(raws).last().unwrap()[1] - TB;
+        assert_eq!(grown(&[TB, TB - 4096, TB + 10].map(|raw| (CHILD, raw))), 10);
+        assert_eq!(grown(&[TB, 3, 7, TB + 10].map(|raw| (CHILD, raw))), 14);
+        assert_eq!(grown(&[(CHILD, TB), (new_child, 0), (new_child, TB + 10), (new_child, TB + 15)]), 5);
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Withholds a GPU that needs a reset.
+//! Withholds a GPU that needs a reset, or on which no job could start.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use super::rule::{Answer, Objection, Situation, Subject};
 use crate::agent::gpus::Inventory;
 
 /// The XIDs after which NVIDIA advises a reset or a reboot. The others are mostly a program's own errors.
-const XIDS_THAT_NEED_A_RESET: [u32; 16] = [46, 48, 62, 64, 74, 79, 95, 110, 119, 120, 136, 140, 143, 155, 156, 158];
+const XIDS_THAT_NEED_A_RESET: [u32; 18] = [46, 48, 62, 64, 74, 79, 95, 110, 119, 120, 136, 140, 143, 150, 151, 155, 156, 158];
 
 pub fn needs_a_reset(xid: u32) -> bool {
     XIDS_THAT_NEED_A_RESET.contains(&xid)
@@ -25,6 +25,7 @@ struct DriverReport {
     needs_reset: String,
     /// The last reading with `needs_reset` had no utilization, so the fault ends once there is one again.
     ends_when_load_returns: bool,
+    cannot_compute: String,
     uncorrected_errors: u64,
 }
 
@@ -37,6 +38,9 @@ impl DriverReport {
         } else if self.ends_when_load_returns && has_load {
             // Many GPUs never send an empty `needs_reset`. That they answer again is the only sign of the reset.
             self.needs_reset.clear();
+        }
+        if let Some(why) = &reading.cannot_compute {
+            self.cannot_compute.clone_from(why);
         }
         if let Some(count) = reading.ecc_uncorrected {
             self.uncorrected_errors = count;
@@ -57,6 +61,9 @@ impl FaultRule {
         let mut causes = Vec::new();
         if !report.needs_reset.is_empty() {
             causes.push(format!("it needs a reset: {}", report.needs_reset));
+        }
+        if !report.cannot_compute.is_empty() {
+            causes.push(report.cannot_compute.clone());
         }
         if report.uncorrected_errors > 0 {
             causes.push(format!("uncorrected ECC errors: {}; reset the GPU", report.uncorrected_errors));

@@ -1,4 +1,5 @@
-//! Withholds a GPU from `lend.max_temperature`, until it is 5 °C cooler.
+//! Withholds a GPU from `lend.max_temperature`, or from the driver's own limit for its memory or hot spot, until that
+//! is 5 °C cooler.
 
 use std::collections::BTreeMap;
 
@@ -9,34 +10,71 @@ const COOLING_MARGIN: f64 = 5.0;
 
 #[derive(Default)]
 pub struct HeatRule {
-    /// The GPUs that are too hot, and the latest temperature known of each.
-    hot: BTreeMap<String, f64>,
-    /// By GPU, the limit that it was last judged by.
-    limits: BTreeMap<String, Option<f64>>,
+    gpus: BTreeMap<String, Sensors>,
+}
+
+#[derive(Default)]
+struct Sensors {
+    core: Sensor,
+    memory: Sensor,
+    hot_spot: Sensor,
+}
+
+#[derive(Default)]
+struct Sensor {
+    /// The limit that it was last judged by.
+    limit: Option<f64>,
+    /// Its latest known temperature, while it is too hot.
+    too_hot_at: Option<f64>,
+}
+
+impl Sensor {
+    /// What is unknown changes nothing.
+    fn follow(&mut self, celsius: Option<f64>, limit: Option<f64>) {
+        // What was too hot for the old limit is too hot for a lower one, and is judged afresh by a higher one.
+        if limit > self.limit {
+            self.too_hot_at = None;
+        }
+        self.limit = limit.or(self.limit);
+        let (Some(celsius), Some(limit)) = (celsius, self.limit) else { return };
+        if celsius <= limit - COOLING_MARGIN {
+            self.too_hot_at = None;
+        } else if celsius >= limit || self.too_hot_at.is_some() {
+            self.too_hot_at = Some(celsius);
+        }
+    }
+
+    fn objection(&self, place: &str, whose: &str) -> Option<String> {
+        let celsius = self.too_hot_at?;
+        let limit = self.limit?;
+        let cool_enough = limit - COOLING_MARGIN;
+        Some(format!("{celsius:.0} °C{place}; it reached {whose} limit of {limit} °C and must cool to {cool_enough} °C"))
+    }
 }
 
 impl HeatRule {
     pub fn answer(&mut self, situation: &Situation, gpu: Subject) -> Answer {
-        self.follow_limit(gpu.id, gpu.settings.lend.max_temperature);
-        let Some(limit) = gpu.settings.lend.max_temperature else { return Answer::Off };
-        let cool_enough = limit - COOLING_MARGIN;
-
-        if gpu.reading.is_some_and(|reading| reading.asleep) {
-            self.hot.remove(gpu.id);
-        }
-        // An unknown temperature changes nothing.
-        if let Some(celsius) = gpu.reading.and_then(|reading| reading.temperature_celsius) {
-            if celsius <= cool_enough {
-                self.hot.remove(gpu.id);
-            } else if celsius >= limit || self.hot.contains_key(gpu.id) {
-                self.hot.insert(gpu.id.to_owned(), celsius);
+        let Some(limit) = gpu.settings.lend.max_temperature else {
+            self.gpus.remove(gpu.id);
+            return Answer::Off;
+        };
+        let sensors = self.gpus.entry(gpu.id.to_owned()).or_default();
+        sensors.core.follow(gpu.reading.and_then(|reading| reading.temperature_celsius), Some(limit));
+        if let Some(reading) = gpu.reading {
+            sensors.memory.follow(reading.memory_temperature_celsius, reading.memory_critical_celsius);
+            sensors.hot_spot.follow(reading.hot_spot_temperature_celsius, reading.hot_spot_critical_celsius);
+            if reading.asleep {
+                *sensors = Sensors::default();
             }
         }
 
-        match self.hot.get(gpu.id) {
-            Some(celsius) => Answer::withhold(format!(
-                "{celsius:.0} °C; it reached the limit of {limit} °C and must cool to {cool_enough} °C"
-            )),
+        let objections = [
+            sensors.core.objection("", "the"),
+            sensors.memory.objection(" in its memory", "the driver's"),
+            sensors.hot_spot.objection(" at its hot spot", "the driver's"),
+        ];
+        match objections.into_iter().flatten().next() {
+            Some(objection) => Answer::withhold(objection),
             None if gpu.state.awaits_first_health(situation.now.uptime) => {
                 Answer::NotYetKnown("waiting for its first temperature")
             }
@@ -44,17 +82,8 @@ impl HeatRule {
         }
     }
 
-    /// A GPU that was too hot for the old limit is too hot for a lower one, and is judged afresh by a higher one.
-    fn follow_limit(&mut self, id: &str, new: Option<f64>) {
-        let old = self.limits.insert(id.to_owned(), new).flatten();
-        if new.is_none() || new > old {
-            self.hot.remove(id);
-        }
-    }
-
     pub fn forget_missing_gpus(&mut self, inventory: &Inventory) {
-        self.hot.retain(|id, _| inventory.gpus.contains_key(id));
-        self.limits.retain(|id, _| inventory.gpus.contains_key(id));
+        self.gpus.retain(|id, _| inventory.gpus.contains_key(id));
     }
 }
 
