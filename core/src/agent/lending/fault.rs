@@ -8,7 +8,8 @@ use super::rule::{Answer, Objection, Situation, Subject};
 use crate::agent::gpus::Inventory;
 
 /// The XIDs after which NVIDIA advises a reset or a reboot. The others are mostly a program's own errors.
-const XIDS_THAT_NEED_A_RESET: [u32; 18] = [46, 48, 62, 64, 74, 79, 95, 110, 119, 120, 136, 140, 143, 150, 151, 155, 156, 158];
+const XIDS_THAT_NEED_A_RESET: [u32; 18] =
+    [46, 48, 62, 64, 74, 79, 95, 110, 119, 120, 136, 140, 143, 150, 151, 155, 156, 158];
 
 pub fn needs_a_reset(xid: u32) -> bool {
     XIDS_THAT_NEED_A_RESET.contains(&xid)

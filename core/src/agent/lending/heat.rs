@@ -48,7 +48,9 @@ impl Sensor {
         let celsius = self.too_hot_at?;
         let limit = self.limit?;
         let cool_enough = limit - COOLING_MARGIN;
-        Some(format!("{celsius:.0} °C{place}; it reached {whose} limit of {limit} °C and must cool to {cool_enough} °C"))
+        Some(format!(
+            "{celsius:.0} °C{place}; it reached {whose} limit of {limit} °C and must cool to {cool_enough} °C"
+        ))
     }
 }
 

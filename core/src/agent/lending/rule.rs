@@ -1,7 +1,7 @@
 //! What every lending rule is asked, and what it can answer.
 
 use jiff::Timestamp;
-use telemetry_types::{Description, Reading};
+use telemetry_types::Reading;
 
 use crate::agent::event::Now;
 use crate::agent::gpus::{Gpu, Inventory};
@@ -27,8 +27,7 @@ pub struct Situation<'a> {
 
 impl<'a> Situation<'a> {
     pub fn settings_of(&self, id: &str, gpu: &Gpu) -> GpuSettings<'a> {
-        let Description { name, uuid, pci, .. } = &gpu.description;
-        self.config.for_gpu(name, |selector| selector.matches(id, uuid.as_deref(), *pci))
+        self.config.for_gpu(&gpu.description.name, |selector| gpu.is(id, selector))
     }
 }
 
