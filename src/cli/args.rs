@@ -41,7 +41,7 @@ pub enum Command {
     /// Show the GPUs, their readings, and why any can't be lent. Needs no agent and no server
     Gpus(Format),
     /// Show what is lent, and why the rest isn't. Exits 0 only if it is ready
-    Status(Format),
+    Status(super::status::Arguments),
     /// Watch the GPUs live: load, memory and state, on this machine or on the given hosts
     Top(super::hosts::Hosts),
     /// Show many hosts in one table. Exits 0 only if all are ready

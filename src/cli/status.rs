@@ -7,10 +7,20 @@ use crate::config_loader::Location;
 use crate::ui::{pages, process_names};
 use meris_core::status::Status;
 
-pub async fn run(location: Location, format: Format) -> Outcome {
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Also show each GPU's id and readings, the sessions and the backends, and cut nothing
+    #[arg(short, long)]
+    verbose: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub async fn run(location: Location, Arguments { verbose, format }: Arguments) -> Outcome {
+    let render = if verbose { pages::status::render_verbose } else { pages::status::render };
     match ask(&location).await {
         Ok((json, report)) => {
-            output::either(format.json, &json, pages::status::render(&report, output::layout()))?;
+            output::either(format.json, &json, render(&report, output::layout()))?;
             success_if(report.ready)
         }
         Err(error) => {

@@ -15,7 +15,7 @@ const HOLDERS_SHOWN: usize = 3;
 pub struct Explanation {
     pub state: String,
     pub style: Style,
-    why: String,
+    pub why: String,
     lasted: Option<Duration>,
     left: Option<Duration>,
 }
@@ -68,7 +68,7 @@ impl Explanation {
             self.left = status.time_until(gpu.busy_until);
             // A countdown means that the work is over, and says so better than the reason does.
             if self.left.is_none() {
-                self.why = gpu.busy_reason.clone().unwrap_or_default();
+                self.why = with_who(gpu.busy_who.as_ref(), gpu.busy_reason.as_deref().unwrap_or_default());
             }
             self.lasted = status.time_since(gpu.busy_since).or(self.lasted);
             return;
@@ -105,6 +105,11 @@ impl Explanation {
         lines::cut(lines::join([self.head(), format!(", {left} left").into(), self.reason()]), width)
     }
 
+    /// `busy, for 4 min`, for where the reason has lines of its own.
+    pub fn line_without_reason(&self) -> Line<'static> {
+        lines::join([self.head(), self.time()])
+    }
+
     fn head(&self) -> Line<'static> {
         Span::styled(self.state.clone(), self.style.bold()).into()
     }
@@ -129,16 +134,34 @@ fn state_name(gpu: &GpuReport) -> &str {
     if gpu.is_left_out() {
         return "not lent";
     }
-    if gpu.state == GpuState::Paused { "paused by the server" } else { gpu.state.name() }
+    match gpu.state.known() {
+        Some(GpuState::Paused) => "paused by the server",
+        Some(GpuState::DryRun) => "would be offered",
+        _ => gpu.state.name(),
+    }
 }
 
-/// `paused (gaming), heat (83 °C)`
+fn with_who(who: Option<&String>, reason: &str) -> String {
+    match who {
+        Some(who) => format!("{who}: {reason}"),
+        None => reason.into(),
+    }
+}
+
+/// `paused by alice (gaming), heat (83 °C)`
 fn causes(causes: &[Withholding]) -> String {
-    let said = causes.iter().map(|cause| match cause.detail.as_str() {
-        "" => cause.reason.name().to_owned(),
-        detail => format!("{} ({detail})", cause.reason.name()),
-    });
-    said.collect::<Vec<_>>().join(", ")
+    causes.iter().map(cause).collect::<Vec<_>>().join(", ")
+}
+
+fn cause(cause: &Withholding) -> String {
+    let mut text = cause.reason.name().to_owned();
+    if let Some(who) = &cause.who {
+        text += &format!(" by {who}");
+    }
+    if !cause.detail.is_empty() {
+        text += &format!(" ({})", cause.detail);
+    }
+    text
 }
 
 fn why_down(gpu: &GpuReport) -> &str {
@@ -157,6 +180,11 @@ fn why_offline(status: &Status, gpu: &GpuReport) -> String {
         SessionState::Connected => format!("it is joining session {}", session.name),
         state => format!("session {} {}", session.name, state.predicate()),
     }
+}
+
+/// Busy for its load or memory, with no program named as the cause. Its processes are then the best clue.
+pub fn is_busy_for_nobody_known(gpu: &GpuReport) -> bool {
+    gpu.busy == Some(true) && gpu.busy_who.is_none() && gpu.busy_until.is_none()
 }
 
 /// `python (pid 4711, 20.0 GiB), pid 4712 and 2 more`

@@ -67,6 +67,19 @@ pub fn wrap(line: Line<'static>, width: usize) -> Vec<Line<'static>> {
     lines
 }
 
+/// Like [`wrap`], but the last of `most_lines` takes all the rest, and is cut.
+pub fn wrap_within(line: Line<'static>, width: usize, most_lines: usize) -> Vec<Line<'static>> {
+    let mut lines = wrap(line, width);
+    if lines.len() > most_lines {
+        let rest = lines.split_off(most_lines.saturating_sub(1));
+        let spaced = rest.into_iter().flat_map(|line| [line, spaces(1).into()]);
+        let mut last = join(spaced);
+        last.spans.pop();
+        lines.push(cut(last, width));
+    }
+    lines
+}
+
 /// The column at which to end a line: after a clause if the rest then fits on the next, or else at the last space.
 fn best_break(line: &Line<'static>, width: usize) -> usize {
     let total = line.width();
@@ -133,6 +146,12 @@ mod tests {
     fn wrapping_breaks_at_spaces_and_splits_only_words_that_are_too_long() {
         assert_eq!(wrapped("one two three four", 7), ["one two", "three", "four"]);
         assert_eq!(wrapped("a /very/long/path b", 8), ["a", "/very/lo", "ng/path", "b"]);
+    }
+
+    #[test]
+    fn past_the_last_line_the_text_is_cut() {
+        let lines = wrap_within("one two three four five".into(), 9, 2);
+        assert_eq!(Vec::from_iter(lines.iter().map(Line::to_string)), ["one two", "three fo…"]);
     }
 
     #[test]

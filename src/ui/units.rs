@@ -24,6 +24,11 @@ pub fn bytes(bytes: u64) -> String {
     if size < 1024.0 { format!("{size:.1} GiB") } else { format!("{:.1} TiB", size / 1024.0) }
 }
 
+/// `20.1 GiB`, so that a column has one unit.
+pub fn gibibytes(bytes: Option<u64>) -> String {
+    bytes.map_or(UNKNOWN.into(), |bytes| format!("{:.1} GiB", bytes as f64 / GIB))
+}
+
 /// `20.1/24.0 GiB`
 pub fn memory(used_bytes: Option<u64>, total_bytes: Option<u64>) -> String {
     let gib = |bytes: Option<u64>| bytes.map_or(UNKNOWN.into(), |bytes| format!("{:.1}", bytes as f64 / GIB));
@@ -79,6 +84,12 @@ fn two_units(large: u64, large_unit: &str, small: u64, small_unit: &str) -> Stri
 /// `1 GPU` or `4 GPUs`
 pub fn count(number: usize, noun: &str) -> String {
     if number == 1 { format!("1 {noun}") } else { format!("{number} {noun}s") }
+}
+
+/// In a narrow column, the model says more than the brand.
+pub fn without_brand(name: &str) -> &str {
+    const BRANDS: [&str; 5] = ["NVIDIA ", "GeForce ", "AMD ", "Radeon ", "Instinct "];
+    BRANDS.iter().fold(name, |name, brand| name.trim_start_matches(brand))
 }
 
 /// Rising numbers, with runs shortened: `0-3, 6`.

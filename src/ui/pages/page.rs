@@ -19,12 +19,18 @@ pub struct Layout {
 
 pub struct Page {
     pub layout: Layout,
+    /// From now on, a sentence that needs more lines than this is cut.
+    pub most_lines: usize,
     lines: Vec<Line<'static>>,
 }
 
 impl Page {
     pub fn new(layout: Layout) -> Self {
-        Self { layout, lines: Vec::new() }
+        Self { layout, most_lines: usize::MAX, lines: Vec::new() }
+    }
+
+    pub fn height(&self) -> usize {
+        self.lines.len()
     }
 
     /// One empty line, unless there is one already.
@@ -62,7 +68,7 @@ impl Page {
 
     fn wrap(&self, text: Line<'static>, indent: usize) -> Vec<Line<'static>> {
         match self.layout.width {
-            Some(width) => lines::wrap(text, width.saturating_sub(indent)),
+            Some(width) => lines::wrap_within(text, width.saturating_sub(indent), self.most_lines),
             None => vec![text],
         }
     }

@@ -1,6 +1,8 @@
+use serde_json::json;
+
 use super::*;
 use crate::ui::client::Failure;
-use crate::ui::fixtures::{assert_snapshot, half_busy_rig, paused_rig, rig, troubled_rig};
+use crate::ui::fixtures::{assert_snapshot, busy_gpu, host, read, with, half_busy_rig, paused_rig, rig, troubled_rig};
 
 const PIPE: Layout = Layout { width: None, color: false };
 
@@ -22,6 +24,7 @@ fn mixed_fleet(layout: Layout) -> String {
 fn the_pages_match_their_snapshots() {
     for width in [80, 160] {
         assert_snapshot("status", width, &status::render(&rig(), terminal(width)));
+        assert_snapshot("status-verbose", width, &status::render_verbose(&rig(), terminal(width)));
         assert_snapshot("status-troubled", width, &status::render(&troubled_rig(), terminal(width)));
         assert_snapshot("fleet", width, &mixed_fleet(terminal(width)));
     }
@@ -37,6 +40,31 @@ fn every_page_fits_any_terminal() {
             assert!(line.chars().count() <= width, "wider than {width}: {line}");
         }
     }
+}
+
+#[test]
+fn the_status_of_eight_gpus_fits_80_by_24_and_verbose_has_the_rest() {
+    for words in [0, 5, 12, 20, 200] {
+        let story = format!("{}the-end", "story ".repeat(words));
+        let busy = json!({"name": "NVIDIA RTX PRO 6000 Blackwell Server Edition", "busy_reason": story});
+        let gpus = (0..8).map(|index| with(busy_gpu(index), busy.clone())).collect();
+        let reasons = Vec::from_iter((0..8).map(|index| format!("rig-gpu{index} is unpaired: {index} {story}")));
+        for trouble in [json!({}), json!({"ready": false, "reasons": reasons, "warnings": [story, story]})] {
+            let status = read(&with(host(Vec::clone(&gpus)), trouble));
+            let text = status::render(&status, terminal(80));
+            assert!(text.lines().count() < 24 && text.matches("busy: ").count() == 8, "{text}");
+            let sentences = 8 + status.reasons.len() + status.warnings.len();
+            assert_eq!(status::render_verbose(&status, terminal(80)).matches("the-end").count(), sentences);
+        }
+    }
+}
+
+#[test]
+fn a_cause_that_sessions_share_is_said_once() {
+    let reasons = Vec::from_iter((0..8).map(|index| format!("rig-gpu{index} is unpaired: it has no token")));
+    let text = status::render(&read(&json!({"ready": false, "reasons": reasons})), PIPE);
+    assert_eq!(text.matches("no token").count(), 1);
+    assert!(text.contains("rig-gpu0, like 7 other sessions, is unpaired"), "{text}");
 }
 
 #[test]

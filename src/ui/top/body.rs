@@ -18,16 +18,24 @@ pub struct Body<'a> {
     pub detail: Detail,
     chart_height: usize,
     host_columns: Columns,
-    /// Each with its host's position in the model.
-    rows: Vec<(usize, Row<'a>)>,
+    rows: Vec<Placed<'a>>,
     pub width: usize,
     /// The column titles apart.
     pub height: usize,
 }
 
+struct Placed<'a> {
+    row: Row<'a>,
+    /// Its host's position in the model.
+    host: usize,
+    /// For its state or problem. More than one only where the screen has lines to spare.
+    text_lines: usize,
+}
+
 enum Row<'a> {
     Text(Line<'static>),
     Heading(&'a Host),
+    Problem(&'a Host),
     HeadingWithProblem(&'a Host),
     HostLine(&'a Host),
     GpuLine(&'a Host, &'a GpuReport),
@@ -60,7 +68,7 @@ impl<'a> Body<'a> {
             }
         }
         if body.rows.is_empty() {
-            body.rows.push((0, Row::Text("No host has a problem.".into())));
+            body.rows.push(Placed { row: Row::Text("No host has a problem.".into()), host: 0, text_lines: 1 });
         }
         body.chart_height = body.tallest_chart_that_fits();
         body
@@ -79,7 +87,9 @@ impl<'a> Body<'a> {
                     rows.push(Row::Text(Line::default()));
                 }
                 rows.push(Row::Heading(host));
-                rows.extend(host_rows::problem_lines(host, self.width).into_iter().map(Row::Text));
+                if host.problem().is_some() {
+rows.push(Row::Problem(host));
+}
                 for (number, gpu) in host.gpus().enumerate() {
                     if number > 0 {
                         rows.push(Row::Text(Line::default()));
@@ -88,24 +98,41 @@ impl<'a> Body<'a> {
                 }
             }
         }
-        self.rows.extend(rows.into_iter().map(|row| (position, row)));
+        self.rows.extend(rows.into_iter().map(|row| Placed { row, host: position, text_lines: 1 }));
+    }
+
+    /// Gives the lines that the screen has left to the reasons that are cut, from the top. Charts get what remains.
+    pub fn use_spare_lines(&mut self, now: Duration) {
+        if self.last_scroll() > 0 {
+            return;
+        }
+        self.chart_height = 1;
+        let mut spare = self.height.saturating_sub(self.total_lines());
+        for position in 0..self.rows.len() {
+            let text_lines = self.draw_text(&self.rows[position].row, now, 1 + spare).len();
+            self.rows[position].text_lines = text_lines;
+            spare -= text_lines - 1;
+        }
+        self.chart_height = 0;
+        self.chart_height = self.tallest_chart_that_fits();
     }
 
     /// Called while the charts have no height yet.
     fn tallest_chart_that_fits(&self) -> usize {
-        let blocks = self.rows.iter().filter(|(_, row)| matches!(row, Row::GpuBlock(..))).count();
+        let blocks = self.rows.iter().filter(|placed| matches!(placed.row, Row::GpuBlock(..))).count();
         match self.height.saturating_sub(self.total_lines()) / blocks.max(1) {
             0 => SCROLLED_CHART,
             spare => spare.min(TALLEST_CHART),
         }
     }
 
-    fn height_of(&self, row: &Row) -> usize {
-        if matches!(row, Row::GpuBlock(..)) { BLOCK_LINES + self.chart_height } else { 1 }
+    fn height_of(&self, placed: &Placed) -> usize {
+        let other_lines = if matches!(placed.row, Row::GpuBlock(..)) { BLOCK_LINES + self.chart_height } else { 0 };
+        placed.text_lines + other_lines
     }
 
     fn total_lines(&self) -> usize {
-        self.rows.iter().map(|(_, row)| self.height_of(row)).sum()
+        self.rows.iter().map(|placed| self.height_of(placed)).sum()
     }
 
     pub fn last_scroll(&self) -> usize {
@@ -114,17 +141,17 @@ impl<'a> Body<'a> {
 
     pub fn host_at(&self, line: usize) -> usize {
         let mut end = 0;
-        for (host, row) in &self.rows {
-            end += self.height_of(row);
+        for placed in &self.rows {
+            end += self.height_of(placed);
             if end > line {
-                return *host;
+                return placed.host;
             }
         }
         0
     }
 
     pub fn start_of(&self, wanted: usize) -> usize {
-        self.rows.iter().take_while(|(host, _)| *host < wanted).map(|(_, row)| self.height_of(row)).sum()
+        self.rows.iter().take_while(|placed| placed.host < wanted).map(|placed| self.height_of(placed)).sum()
     }
 
     pub fn titles(&self) -> Option<Line<'static>> {
@@ -138,13 +165,13 @@ impl<'a> Body<'a> {
     pub fn visible_lines(&self, scroll: usize, now: Duration) -> Vec<Line<'static>> {
         let mut to_skip = scroll.min(self.last_scroll());
         let mut lines = Vec::new();
-        for (_, row) in &self.rows {
+        for placed in &self.rows {
             if lines.len() >= self.height {
                 break;
             }
-            let height = self.height_of(row);
+            let height = self.height_of(placed);
             if to_skip < height {
-                lines.extend(self.draw(row, now).into_iter().skip(to_skip));
+                lines.extend(self.draw(placed, now).into_iter().skip(to_skip));
             }
             to_skip = to_skip.saturating_sub(height);
         }
@@ -152,15 +179,25 @@ impl<'a> Body<'a> {
         lines
     }
 
-    fn draw(&self, row: &Row, now: Duration) -> Vec<Line<'static>> {
+    fn draw(&self, placed: &Placed, now: Duration) -> Vec<Line<'static>> {
+        let most_lines = placed.text_lines;
+        match placed.row {
+            Row::GpuBlock(host, gpu) => GpuRows { host, gpu, now, width: self.width, most_lines }.block(self.chart_height),
+            _ => self.draw_text(&placed.row, now, most_lines),
+        }
+    }
+
+    /// The whole row, but of a block only its state. At least one line.
+    fn draw_text(&self, row: &Row, now: Duration, most_lines: usize) -> Vec<Line<'static>> {
         let width = self.width;
         match row {
             Row::Text(line) => vec![line.clone()],
             Row::Heading(host) => vec![host_rows::heading(host, width)],
-            Row::HeadingWithProblem(host) => vec![host_rows::heading_with_problem(host, width)],
-            Row::HostLine(host) => vec![self.host_columns.line(host)],
-            Row::GpuLine(host, gpu) => vec![GpuRows { host, gpu, now, width }.line()],
-            Row::GpuBlock(host, gpu) => GpuRows { host, gpu, now, width }.block(self.chart_height),
+            Row::Problem(host) => host_rows::problem_lines(host, width, most_lines),
+            Row::HeadingWithProblem(host) => host_rows::heading_with_problem(host, width, most_lines),
+            Row::HostLine(host) => self.host_columns.lines(host, width, most_lines),
+            Row::GpuLine(host, gpu) => GpuRows { host, gpu, now, width, most_lines }.lines(),
+            Row::GpuBlock(host, gpu) => GpuRows { host, gpu, now, width, most_lines }.state_lines(),
         }
     }
 }

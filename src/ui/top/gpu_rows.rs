@@ -8,24 +8,25 @@ use ratatui::text::{Line, Span};
 use super::charts::{bar, chart};
 use super::model::Host;
 use crate::ui::explain::{self, Explanation};
-use crate::ui::lines::{align_left, align_right, cut, indent, join, spaces, spread};
+use crate::ui::lines::{align_left, align_right, cut, indent, join, spaces, spread, wrap_within};
 use crate::ui::{style, units};
 use meris_core::status::GpuReport;
 use telemetry_backends::Reading;
 
-/// The lines of a block, its charts apart: name, state and bars.
-pub const BLOCK_LINES: usize = 3;
-const MARGIN: usize = 3;
+/// The lines of a block, its state and charts apart: the name and the bars.
+pub const BLOCK_LINES: usize = 2;
+pub const MARGIN: usize = 3;
 const PERCENT_WIDTH: usize = 4;
 const MEMORY_WIDTH: usize = 16;
 const TEMPERATURE_WIDTH: usize = 7;
-const BRANDS: [&str; 5] = ["NVIDIA ", "GeForce ", "AMD ", "Radeon ", "Instinct "];
 
 pub struct GpuRows<'a> {
     pub host: &'a Host,
     pub gpu: &'a GpuReport,
     pub now: Duration,
     pub width: usize,
+    /// How many lines its state may take.
+    pub most_lines: usize,
 }
 
 /// The columns that each of a block's two charts has.
@@ -53,7 +54,7 @@ impl LineColumns {
     }
 }
 
-/// The titles above [`GpuRows::line`].
+/// The titles above [`GpuRows::lines`].
 pub fn titles(width: usize) -> Line<'static> {
     let columns = LineColumns::for_screen(width);
     let mut line = join([
@@ -79,11 +80,9 @@ impl GpuRows<'_> {
             title.push_span(Span::styled(format!("  {}", session.name), style::FAINT));
         }
         let sensors = self.sensors(self.width.saturating_sub(title.width() + 2));
-        let mut block = vec![
-            spread(title, sensors, self.width),
-            indent(MARGIN, self.state(self.width.saturating_sub(MARGIN))),
-            self.side_by_side(self.load_gauge(), self.memory_gauge()),
-        ];
+        let mut block = vec![spread(title, sensors, self.width)];
+        block.extend(self.state_lines());
+        block.push(self.side_by_side(self.load_gauge(), self.memory_gauge()));
 
         let samples = self.host.history(self.gpu, chart_width(self.width));
         let load = chart(&samples, |sample| sample.load_percent, chart_height);
@@ -95,9 +94,36 @@ impl GpuRows<'_> {
         block
     }
 
-    pub fn line(&self) -> Line<'static> {
+    /// One line. A reason that doesn't fit in it goes below, if there are lines for that.
+    pub fn lines(&self) -> Vec<Line<'static>> {
+        let figures = self.figures();
+        let room = self.width.saturating_sub(figures.width());
+        let is_too_long = |explanation: &Explanation| explanation.line().width() > room && !explanation.why.is_empty();
+        let Some(explanation) = self.explanation().filter(is_too_long).filter(|_| self.most_lines > 1) else {
+            return vec![join([figures, self.state(room)])];
+        };
+        let mut lines = vec![join([figures, explanation.line_without_reason()])];
+        lines.extend(self.wrapped(explanation.why.into(), self.most_lines - 1));
+        lines
+    }
+
+    /// Its state under a block's title.
+    pub fn state_lines(&self) -> Vec<Line<'static>> {
+        let room = self.width.saturating_sub(MARGIN);
+        match self.explanation().map(|explanation| explanation.line()) {
+            Some(line) if line.width() > room && self.most_lines > 1 => self.wrapped(line, self.most_lines),
+            _ => vec![indent(MARGIN, self.state(room))],
+        }
+    }
+
+    fn wrapped(&self, text: Line<'static>, most_lines: usize) -> Vec<Line<'static>> {
+        let lines = wrap_within(text, self.width.saturating_sub(MARGIN), most_lines);
+        lines.into_iter().map(|line| indent(MARGIN, line)).collect()
+    }
+
+    fn figures(&self) -> Line<'static> {
         let columns = LineColumns::for_screen(self.width);
-        let name = if columns.is_wide { &self.gpu.name } else { without_brand(&self.gpu.name) };
+        let name = if columns.is_wide { &self.gpu.name } else { units::without_brand(&self.gpu.name) };
         let mut line = join([
             self.index(),
             align_left(name.to_owned(), columns.name),
@@ -114,7 +140,6 @@ impl GpuRows<'_> {
             line.extend(align_right(units::figure(self.memory_percent(), "%"), PERCENT_WIDTH));
         }
         line.push_span(spaces(2));
-        line.extend(self.state(self.width.saturating_sub(line.width())));
         line
     }
 
@@ -127,16 +152,24 @@ impl GpuRows<'_> {
         Span::styled(format!("{:>2} ", self.gpu.index), style::ACCENT).into()
     }
 
+    fn age(&self) -> Duration {
+        self.now.saturating_sub(self.host.answered_at)
+    }
+
+    fn explanation(&self) -> Option<Explanation> {
+        Some(Explanation::of(self.host.status()?, self.gpu, self.age()))
+    }
+
+    /// On one line.
     fn state(&self, width: usize) -> Line<'static> {
-        let age = self.now.saturating_sub(self.host.answered_at);
-        let Some(status) = self.host.status() else {
-            let silence = format!("unknown: no answer for {}", units::duration(age));
+        let Some(explanation) = self.explanation() else {
+            let silence = format!("unknown: no answer for {}", units::duration(self.age()));
             return cut(Span::styled(silence, style::FAINT).into(), width);
         };
-        let mut line = Explanation::of(status, self.gpu, age).line_within(width);
-        if self.gpu.busy == Some(true)
+        let mut line = explanation.line_within(width);
+        if explain::is_busy_for_nobody_known(self.gpu)
             && let Some(holders) = explain::holders_in_short(self.gpu)
-            && line.width() + "; held by pid 1234567".len() <= width
+            && line.width() + "; held by ".len() + Span::raw(&holders).width() <= width
         {
             line.push_span(Span::styled(format!("; held by {holders}"), style::FAINT));
         }
@@ -220,9 +253,4 @@ impl GpuRows<'_> {
     fn memory_figure(&self) -> String {
         units::memory(self.reading().and_then(|reading| reading.memory_used_bytes), self.gpu.memory_total_bytes)
     }
-}
-
-/// In a narrow column, the model says more than the brand.
-fn without_brand(name: &str) -> &str {
-    BRANDS.iter().fold(name, |name, brand| name.trim_start_matches(brand))
 }

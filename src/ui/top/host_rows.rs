@@ -5,13 +5,13 @@ use std::time::Duration;
 use ratatui::text::{Line, Span};
 
 use super::charts::chart;
+use super::gpu_rows::MARGIN;
 use super::history::Sample;
 use super::model::Host;
-use crate::ui::lines::{align_left, align_right, cut, indent, join, wrap};
+use crate::ui::lines::{align_left, align_right, cut, indent, join, wrap_within};
 use crate::ui::totals::Totals;
 use crate::ui::{explain, style, units};
 
-const PROBLEM_LINES: usize = 3;
 const VERDICT_WIDTH: usize = 9;
 const COUNT_WIDTH: usize = 7;
 
@@ -24,17 +24,21 @@ pub fn heading(host: &Host, width: usize) -> Line<'static> {
     ruled(host, verdict(host).into(), agent, width)
 }
 
-/// `rig-07  ready: GPU 2 is down ──────── 3/4 offered`
-pub fn heading_with_problem(host: &Host, width: usize) -> Line<'static> {
-    if let Some(failure) = &host.failure {
-        return ruled(host, Span::styled(failure.clone(), style::BAD).into(), String::new(), width);
-    }
-    let mut summary = Line::from(short_verdict(host));
-    if let Some(problem) = host.problem() {
-        summary.push_span(format!(": {problem}"));
-    }
+/// `rig-07  ready: GPU 2 is down ──────── 3/4 offered`. A problem that doesn't fit goes below, if there are lines for that.
+pub fn heading_with_problem(host: &Host, width: usize, most_lines: usize) -> Vec<Line<'static>> {
     let count = if host.status().is_some() { format!(" {} offered", offered(host)) } else { String::new() };
-    ruled(host, summary, count, width)
+    let summary = match (&host.failure, host.problem()) {
+        (Some(failure), _) => Span::styled(failure.clone(), style::BAD).into(),
+        (None, Some(problem)) => vec![short_verdict(host), format!(": {problem}").into()].into(),
+        (None, None) => short_verdict(host).into(),
+    };
+    let line = ruled(host, summary, count.clone(), width);
+    if line.width() <= width || most_lines == 1 {
+        return vec![line];
+    }
+    let mut lines = vec![ruled(host, short_verdict(host).into(), count, width)];
+    lines.extend(problem_lines(host, width, most_lines - 1));
+    lines
 }
 
 /// A long summary takes the place of the rule and of `end`.
@@ -49,14 +53,10 @@ fn ruled(host: &Host, summary: Line<'static>, end: String, width: usize) -> Line
 }
 
 /// The problem with room for its remedy.
-pub fn problem_lines(host: &Host, width: usize) -> Vec<Line<'static>> {
+pub fn problem_lines(host: &Host, width: usize, most_lines: usize) -> Vec<Line<'static>> {
     let Some(problem) = host.problem() else { return Vec::new() };
-    let mut lines = wrap(Span::styled(problem, style::NOTICE).into(), width.saturating_sub(2));
-    if lines.len() > PROBLEM_LINES {
-        lines.truncate(PROBLEM_LINES);
-        lines[PROBLEM_LINES - 1].push_span(Span::styled(" …", style::NOTICE));
-    }
-    lines
+    let lines = wrap_within(Span::styled(problem, style::NOTICE).into(), width.saturating_sub(MARGIN), most_lines);
+    lines.into_iter().map(|line| indent(MARGIN, line)).collect()
 }
 
 /// The widths that the hosts' lines share.
@@ -78,14 +78,24 @@ impl Columns {
         Span::styled(titles.to_string(), style::FAINT).into()
     }
 
+    /// One line. A problem that doesn't fit in it goes below, if there are lines for that.
+    pub fn lines(self, host: &Host, width: usize, most_lines: usize) -> Vec<Line<'static>> {
+        let line = self.line(host, host.problem().unwrap_or_default());
+        if line.width() <= width || most_lines == 1 {
+            return vec![line];
+        }
+        let mut lines = vec![self.line(host, String::new())];
+        lines.extend(problem_lines(host, width, most_lines - 1));
+        lines
+    }
+
     /// Each GPU is one block, as high as its load and in its state's color.
-    pub fn line(self, host: &Host) -> Line<'static> {
+    fn line(self, host: &Host, problem: String) -> Line<'static> {
         let mut loads = Line::default();
         if host.status().is_some() {
             let samples: Vec<Sample> = host.gpus().map(Sample::of).collect();
             loads = join(chart(&samples, |sample| sample.load_percent, 1));
         }
-        let problem = host.problem().unwrap_or_default();
         self.align([host.name.clone().into(), short_verdict(host).into(), loads, offered(host).into(), problem.into()])
     }
 

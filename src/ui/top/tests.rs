@@ -96,9 +96,22 @@ fn a_countdown_goes_on_between_answers_and_outlasts_a_long_reason() {
     let gpu = with(fixtures::gpu(0), json!({"state": "withheld", "withheld": [pause]}));
     let mut model = Model::default();
     add(&mut model, "rig", Ok(read(&fixtures::host(vec![gpu]))));
-    assert!(picture(&model, NOW + 3, SMALL).contains("…; free again in 9 s"));
+    assert!(picture(&model, NOW + 3, Size { height: 7, ..SMALL }).contains("…; free again in 9 s"));
     press(&mut model, Key::NextView, SMALL);
-    assert!(picture(&model, NOW + 3, SMALL).contains("withheld, 9 s left"));
+    assert!(picture(&model, NOW + 3, Size { height: 5, ..SMALL }).contains("withheld, 9 s left"));
+}
+
+#[test]
+fn no_view_cuts_a_reason_while_it_has_lines_to_spare() {
+    let story = format!("{}the-end", "a long story ".repeat(20));
+    let gpu = with(fixtures::gpu(0), json!({"state": "withheld", "withheld": [{"reason": "paused", "detail": story}]}));
+    let mut model = Model::default();
+    add(&mut model, "rig", Ok(read(&with(fixtures::host(vec![gpu]), json!({"warnings": [story]})))));
+    for (detail, stories) in [(Detail::Charts, 2), (Detail::Gpus, 2), (Detail::Hosts, 1)] {
+        model.detail = Some(detail);
+        let text = picture(&model, NOW, SMALL);
+        assert!(text.matches("the-end").count() == stories && !text.contains('…'), "{text}");
+    }
 }
 
 #[test]

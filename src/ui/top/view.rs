@@ -32,7 +32,8 @@ pub enum Key {
 
 /// Exactly the screen's lines, none too wide.
 pub fn render(model: &Model, now: Duration, size: Size) -> Vec<Line<'static>> {
-    let body = body_of(model, size);
+    let mut body = body_of(model, size);
+    body.use_spare_lines(now);
     let mut lines = vec![title(model, size.width)];
     lines.extend(model.captions.iter().map(|caption| Line::from(caption.clone())));
     lines.extend(body.titles());

@@ -1,62 +1,27 @@
-//! `status`: what is offered, what isn't and why, then the sessions and the details.
+//! What `status --verbose` adds: each GPU's hours, id and readings, the sessions and the backends.
 
 use std::time::Duration;
 
 use ratatui::text::{Line, Span};
 
-use super::gpus;
-use super::page::{Layout, Page};
-use super::table::Column::{Left, Right};
-use super::table::Table;
-use crate::ui::explain::{self, Explanation};
-use crate::ui::totals::Totals;
-use crate::ui::{lines, style, units};
+use crate::ui::pages::table::Column::{Left, Right};
+use crate::ui::pages::table::Table;
+use crate::ui::pages::{Page, gpus};
+use crate::ui::{style, units};
 use meris_core::status::{GpuState, SessionReport, SessionState, Status};
 
-pub fn render(status: &Status, layout: Layout) -> String {
-    let mut page = Page::new(layout);
-    add_summary(&mut page, status);
-    add_states(&mut page, status);
-    add_sessions(&mut page, status);
-    add_readings(&mut page, status);
-    add_details(&mut page, status);
-    page.finish()
-}
-
-/// For when there is no agent to ask.
-pub fn render_failure(reason: &str, layout: Layout) -> String {
-    let mut page = Page::new(layout);
-    page.paragraph(vec![Span::styled("not ready", style::BAD.bold()), format!(": {reason}").into()]);
-    page.finish()
-}
-
-fn add_summary(page: &mut Page, status: &Status) {
-    let totals = Totals::of([status]);
-    page.paragraph(lines::join([explain::verdict(status).into(), ": ".into(), totals.line()]));
-    for reason in &status.reasons {
-        page.labelled("  - ".into(), reason.clone());
-    }
-    if let Some(seconds) = totals.seconds_offered {
-        let uptime = Duration::from_secs(status.uptime_seconds);
-        let hours = units::hours(Some(seconds));
-        page.paragraph(format!("{hours} GPU-hours offered since the start, {} ago", units::duration(uptime)));
-    }
-    for warning in &status.warnings {
-        page.paragraph(vec![Span::styled("warning", style::NOTICE.bold()), format!(": {warning}").into()]);
-    }
+pub(super) fn add(page: &mut Page, status: &Status) {
+    add_states(page, status);
+    add_sessions(page, status);
+    add_readings(page, status);
+    add_details(page, status);
 }
 
 fn add_states(page: &mut Page, status: &Status) {
     let mut table = Table::new([Right("#"), Left("GPU"), Right("HOURS")], "STATE");
     for gpu in &status.gpus {
-        let mut notes = vec![Explanation::of(status, gpu, Duration::ZERO).line()];
-        if gpu.busy == Some(true)
-            && let Some(holders) = explain::holders(gpu)
-        {
-            notes.push(format!("held by {holders}").into());
-        }
         let hours = if gpu.is_left_out() { String::new() } else { units::hours(gpu.seconds_in(GpuState::Offered)) };
-        table.row([gpu.index.to_string(), gpu.name.clone(), hours].map(Span::raw), notes);
+        table.row([gpu.index.to_string(), gpu.name.clone(), hours].map(Span::raw), super::state_notes(status, gpu));
     }
     table.add_to(page);
 }
@@ -81,7 +46,7 @@ fn add_sessions(page: &mut Page, status: &Status) {
 
 fn session_state(session: &SessionReport) -> Span<'static> {
     let style = match session.state {
-        SessionState::Connected => style::GOOD,
+        SessionState::Connected | SessionState::DryRun => style::GOOD,
         SessionState::Withheld => style::WITHHELD,
         SessionState::Released => style::ACCENT,
         SessionState::Connecting | SessionState::Backoff | SessionState::NoGpu => style::NOTICE,
@@ -131,9 +96,14 @@ fn add_details(page: &mut Page, status: &Status) {
         }
     }
     gpus::add_backends(page, &status.backends);
+    add_unused_tokens(page, status);
+    let Status { version, pid, mode, server, .. } = status;
+    let uptime = units::duration(Duration::from_secs(status.uptime_seconds));
+    page.paragraph(Span::styled(format!("meris-agent {version}, pid {pid}, up {uptime}, {mode}, {server}"), style::FAINT));
+}
+
+pub(super) fn add_unused_tokens(page: &mut Page, status: &Status) {
     for token in &status.unused_tokens {
         page.paragraph(format!("kept and not in use: the token of {} ({}, {})", token.name, token.mode, token.server));
     }
-    let agent = format!("meris-agent {}, pid {}, {}, {}", status.version, status.pid, status.mode, status.server);
-    page.paragraph(Span::styled(agent, style::FAINT));
 }
