@@ -222,15 +222,29 @@ fn holder(process: &GpuProcess, name: Option<&String>) -> String {
     }
 }
 
-/// Whether the host is ready. One that the server has paused is never just "ready".
+/// Whether the host is ready. One that lends nothing, in a dry run or by the server's pause, is never just "ready".
 pub fn verdict(status: &Status) -> Span<'static> {
     if !status.ready {
         return Span::styled("not ready", style::BAD.bold());
+    }
+    if status.dry_run {
+        return Span::styled("dry run, so nothing is lent", style::ACCENT.bold());
     }
     if status.is_paused_by_server() {
         return Span::styled("ready, but paused by the server", style::NOTICE.bold());
     }
     Span::styled("ready", style::GOOD.bold())
+}
+
+/// The same for a narrow column.
+pub fn short_verdict(status: &Status) -> Span<'static> {
+    let mut verdict = verdict(status);
+    if status.ready && status.dry_run {
+        verdict.content = "dry run".into();
+    } else if status.ready && status.is_paused_by_server() {
+        verdict.content = "paused".into();
+    }
+    verdict
 }
 
 /// What an operator should look at first. A GPU that is busy, or withheld by its owner's rules, is no problem.

@@ -13,6 +13,8 @@ pub struct Totals {
     /// All but those that are passed over.
     pub gpus: usize,
     pub offered: usize,
+    /// In a dry run.
+    pub would_be_offered: usize,
     pub busy: usize,
     pub withheld: usize,
     pub down: usize,
@@ -33,6 +35,7 @@ impl Totals {
         Self {
             gpus: self.gpus + other.gpus,
             offered: self.offered + other.offered,
+            would_be_offered: self.would_be_offered + other.would_be_offered,
             busy: self.busy + other.busy,
             withheld: self.withheld + other.withheld,
             down: self.down + other.down,
@@ -54,9 +57,18 @@ impl Totals {
         }
         match gpu.state.known() {
             Some(GpuState::Offered) => self.offered += 1,
+            Some(GpuState::DryRun) => self.would_be_offered += 1,
             Some(GpuState::Busy) => self.busy += 1,
             Some(GpuState::Withheld) => self.withheld += 1,
             _ => {}
+        }
+    }
+
+    /// `3/4`, or `(3)/4` for what a dry run would offer.
+    pub fn fraction(&self) -> String {
+        match self.would_be_offered {
+            0 => format!("{}/{}", self.offered, self.gpus),
+            count => format!("({count})/{}", self.gpus),
         }
     }
 
@@ -67,6 +79,7 @@ impl Totals {
         }
         let mut line = Line::from(format!("{} of {} offered", self.offered, units::count(self.gpus, "GPU")));
         let others = [
+(self.would_be_offered, "would be", style::GOOD),
             (self.busy, "busy", style::NOTICE),
             (self.withheld, "withheld", style::WITHHELD),
             (self.down, "down", style::BAD),

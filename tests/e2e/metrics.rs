@@ -50,6 +50,9 @@ fn a_scrape_matches_the_golden_file() {
     let (golden, seen) =
         (in_repository("tests/fixtures/metrics.txt"), concat!(env!("CARGO_TARGET_TMPDIR"), "/metrics.txt"));
     fs::write(seen, &ours).unwrap();
+    if std::env::var_os("UPDATE_SNAPSHOTS").is_some() {
+        fs::write(&golden, &ours).unwrap();
+    }
     assert!(ours == fs::read_to_string(&golden).unwrap(), "compare {} with {seen}", golden.display());
 }
 

@@ -122,6 +122,7 @@ impl GpuReport {
             state: self.state,
             state_since: self.state_since,
             seconds_by_state: self.seconds_by_state,
+            arrivals: self.arrivals,
             withheld: self.withheld.into_iter().map(|withholding| withholding.for_audience(to)).collect(),
             busy: self.busy,
             busy_reason: self.busy_reason.map(|reason| to.without_path(reason)),

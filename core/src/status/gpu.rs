@@ -35,6 +35,8 @@ pub struct GpuReport {
     pub state: Named<GpuState>,
     pub state_since: Option<Timestamp>,
     pub seconds_by_state: BTreeMap<Named<GpuState>, f64>,
+    /// How often its owner has taken it back since the agent started.
+    pub arrivals: u64,
     pub withheld: Vec<Withholding>,
     /// For a cause of its own. Its session may be busy for another GPU's sake.
     pub busy: Option<bool>,

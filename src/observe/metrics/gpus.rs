@@ -7,6 +7,9 @@ use meris_core::status::{GpuReport, GpuState, Reason};
 pub const MONITORED: &[Family<GpuReport>] = &[
     family("meris_gpu_info", "What the GPU is, and who reads and lends it.", |gpu, out| {
         let pci = gpu.pci.map(String::from).unwrap_or_default();
+        let index = gpu.index.to_string();
+        // The first is the one that people know, such as /dev/nvidia3.
+        let device = gpu.device_files.first().and_then(|path| path.to_str());
         let labels = [
             ("name", gpu.name.as_str()),
             ("vendor", &gpu.vendor),
@@ -14,6 +17,8 @@ pub const MONITORED: &[Family<GpuReport>] = &[
             ("pci", &pci),
             ("backend", gpu.backend.as_deref().unwrap_or_default()),
             ("session", gpu.session.as_deref().unwrap_or_default()),
+            ("index", &index),
+            ("device", device.unwrap_or_default()),
         ];
         out.add_with(&labels, true);
     }),
@@ -34,6 +39,12 @@ pub const MONITORED: &[Family<GpuReport>] = &[
     family("meris_gpu_time_seconds_total", "Time that the GPU has spent in each state.", |gpu, out| {
         for (state, seconds) in &gpu.seconds_by_state {
             out.add_with(&[("state", state.name())], *seconds);
+        }
+    }),
+    family("meris_gpu_arrivals_total", "Times that its owner has taken the GPU back.", |gpu, out| out.add(gpu.arrivals)),
+    family("meris_gpu_pod_info", "1 for each pod that has the GPU.", |gpu, out| {
+        for pod in &gpu.pods {
+            out.add_with(&[("pod_namespace", &pod.namespace), ("pod_name", &pod.name)], true);
         }
     }),
     family("meris_gpu_xid_errors_total", "XID events since the agent started.", |gpu, out| {

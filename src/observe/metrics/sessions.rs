@@ -17,6 +17,7 @@ pub const SESSION: &[Family<SessionReport>] = &[
         }
     }),
     family("meris_session_paused", "Whether the owner has paused lending.", |session, out| out.add(session.paused)),
+    family("meris_session_auto_yield", "Whether the server heeds busy.", |session, out| out.add(session.auto_yield)),
     family("meris_session_allocation_ratio", "The share that the owner lends.", |session, out| {
         out.add(ratio(session.allocation_percent));
     }),

@@ -81,7 +81,7 @@ fn cells(name: &str, summary: &Summary) -> [Span<'static>; 8] {
     [
         name.to_owned().into(),
         summary.readiness.clone(),
-        format!("{}/{}", totals.offered, totals.gpus).into(),
+        totals.fraction().into(),
         count(totals.busy, style::NOTICE),
         count(totals.withheld, style::WITHHELD),
         count(totals.down, style::BAD),
@@ -101,8 +101,8 @@ fn readiness(status: &Status) -> Span<'static> {
     if !status.ready {
         return Span::styled("no", style::BAD);
     }
-    if status.is_paused_by_server() {
-        return Span::styled("paused", style::NOTICE);
+    if status.dry_run || status.is_paused_by_server() {
+        return explain::short_verdict(status);
     }
     Span::styled("yes", style::GOOD)
 }

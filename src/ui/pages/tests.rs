@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::*;
 use crate::ui::client::Failure;
-use crate::ui::fixtures::{assert_snapshot, busy_gpu, host, read, with, half_busy_rig, paused_rig, rig, troubled_rig};
+use crate::ui::fixtures::{assert_snapshot, busy_gpu, gpu, host, read, with, half_busy_rig, paused_rig, rig, troubled_rig};
 
 const PIPE: Layout = Layout { width: None, color: false };
 
@@ -79,6 +79,17 @@ fn a_pipe_gets_each_sentence_whole() {
 fn a_host_that_the_server_has_paused_is_not_just_ready() {
     let text = status::render(&paused_rig(), PIPE);
     assert_eq!(text.lines().next(), Some("ready, but paused by the server: 0 of 1 GPU offered"));
+}
+
+#[test]
+fn a_dry_run_says_that_nothing_is_lent_and_what_would_be() {
+    let gpus = vec![with(gpu(0), json!({"state": "dry_run"})), busy_gpu(1)];
+    let status = read(&with(host(gpus), json!({"dry_run": true})));
+    let text = status::render(&status, PIPE);
+    assert_eq!(text.lines().next(), Some("dry run, so nothing is lent: 0 of 2 GPUs offered, 1 would be, 1 busy"));
+    assert!(text.contains("would be offered, for 3 h") && !text.contains("dry_run"), "{text}");
+    let text = fleet::render(&[fleet::Host { name: "rig".into(), answer: Ok(fleet::Summary::of(&status)) }], PIPE);
+    assert!(text.contains("rig   dry run    (1)/2"), "{text}");
 }
 
 #[test]

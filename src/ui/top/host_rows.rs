@@ -121,15 +121,11 @@ fn verdict(host: &Host) -> Span<'static> {
 }
 
 fn short_verdict(host: &Host) -> Span<'static> {
-    if host.status().is_some_and(|status| status.ready && status.is_paused_by_server()) {
-        return Span::styled("paused", style::NOTICE.bold());
-    }
-    verdict(host)
+    host.status().map_or_else(|| verdict(host), explain::short_verdict)
 }
 
 /// `3/4`
 fn offered(host: &Host) -> String {
     let Some(status) = host.status() else { return String::new() };
-    let totals = Totals::of([status]);
-    format!("{}/{}", totals.offered, totals.gpus)
+    Totals::of([status]).fraction()
 }

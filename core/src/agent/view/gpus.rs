@@ -41,6 +41,7 @@ impl GpuReport {
             if let Some(time) = times.get(&report.id) {
                 report.state = time.condition.state.into();
                 report.state_since = Some(to_the_second(now.wall_at(time.since)));
+                report.arrivals = time.arrivals;
                 report.seconds_by_state = time.seconds_by_state(now.uptime);
             }
             if let Some(standing) = lending.standing(&report.id) {

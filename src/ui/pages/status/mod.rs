@@ -65,6 +65,7 @@ fn brief(status: &Status, layout: Layout, squeeze: Squeeze) -> Page {
     }
     add_gpus(&mut page, status, squeeze);
     page.gap();
+    add_left_out(&mut page, status);
     // A token that is set aside is the likeliest cause of a session that has none.
     if !status.ready && squeeze < Squeeze::TwoLines {
         verbose::add_unused_tokens(&mut page, status);
@@ -79,9 +80,8 @@ fn add_gpus(page: &mut Page, status: &Status, squeeze: Squeeze) {
         columns.extend([Right("LOAD"), Right("MEMORY")]);
     }
     let mut table = Table::new(columns, "STATE");
-    for gpu in &status.gpus {
-        let name_style = if gpu.is_left_out() { style::FAINT } else { style::PLAIN };
-        let name = Span::styled(units::without_brand(&gpu.name).to_owned(), name_style);
+    for gpu in status.gpus.iter().filter(|gpu| !gpu.is_left_out()) {
+        let name = Span::raw(units::without_brand(&gpu.name).to_owned());
         let mut cells = vec![gpu.index.to_string().into(), name];
         if squeeze == Squeeze::None {
             cells.extend(figures(gpu).map(Span::raw));
@@ -93,6 +93,14 @@ fn add_gpus(page: &mut Page, status: &Status, squeeze: Squeeze) {
         table.row(cells, notes);
     }
     table.add_to(page);
+}
+
+/// They have no row, as a display chip's long name would take the room of the reasons.
+fn add_left_out(page: &mut Page, status: &Status) {
+    for gpu in status.gpus.iter().filter(|gpu| gpu.is_left_out()) {
+        let why = gpu.not_lent_reason.as_ref().map_or(String::new(), |why| format!(": {why}"));
+        page.paragraph(Span::styled(format!("GPU {}, {}, is not lent{why}", gpu.index, gpu.name), style::FAINT));
+    }
 }
 
 /// Its load and its memory in use.
