@@ -79,7 +79,7 @@ impl Totals {
         }
         let mut line = Line::from(format!("{} of {} offered", self.offered, units::count(self.gpus, "GPU")));
         let others = [
-(self.would_be_offered, "would be", style::GOOD),
+            (self.would_be_offered, "would be", style::GOOD),
             (self.busy, "busy", style::NOTICE),
             (self.withheld, "withheld", style::WITHHELD),
             (self.down, "down", style::BAD),

@@ -41,7 +41,9 @@ pub const MONITORED: &[Family<GpuReport>] = &[
             out.add_with(&[("state", state.name())], *seconds);
         }
     }),
-    family("meris_gpu_arrivals_total", "Times that its owner has taken the GPU back.", |gpu, out| out.add(gpu.arrivals)),
+    family("meris_gpu_arrivals_total", "Times that its owner has taken the GPU back.", |gpu, out| {
+        out.add(gpu.arrivals)
+    }),
     family("meris_gpu_pod_info", "1 for each pod that has the GPU.", |gpu, out| {
         for pod in &gpu.pods {
             out.add_with(&[("pod_namespace", &pod.namespace), ("pod_name", &pod.name)], true);

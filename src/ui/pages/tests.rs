@@ -2,7 +2,9 @@ use serde_json::json;
 
 use super::*;
 use crate::ui::client::Failure;
-use crate::ui::fixtures::{assert_snapshot, busy_gpu, gpu, host, read, with, half_busy_rig, paused_rig, rig, troubled_rig};
+use crate::ui::fixtures::{
+    assert_snapshot, busy_gpu, gpu, half_busy_rig, host, paused_rig, read, rig, troubled_rig, with,
+};
 
 const PIPE: Layout = Layout { width: None, color: false };
 

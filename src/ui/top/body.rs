@@ -88,8 +88,8 @@ impl<'a> Body<'a> {
                 }
                 rows.push(Row::Heading(host));
                 if host.problem().is_some() {
-rows.push(Row::Problem(host));
-}
+                    rows.push(Row::Problem(host));
+                }
                 for (number, gpu) in host.gpus().enumerate() {
                     if number > 0 {
                         rows.push(Row::Text(Line::default()));
@@ -182,7 +182,9 @@ rows.push(Row::Problem(host));
     fn draw(&self, placed: &Placed, now: Duration) -> Vec<Line<'static>> {
         let most_lines = placed.text_lines;
         match placed.row {
-            Row::GpuBlock(host, gpu) => GpuRows { host, gpu, now, width: self.width, most_lines }.block(self.chart_height),
+            Row::GpuBlock(host, gpu) => {
+                GpuRows { host, gpu, now, width: self.width, most_lines }.block(self.chart_height)
+            }
             _ => self.draw_text(&placed.row, now, most_lines),
         }
     }

@@ -99,7 +99,10 @@ fn add_details(page: &mut Page, status: &Status) {
     add_unused_tokens(page, status);
     let Status { version, pid, mode, server, .. } = status;
     let uptime = units::duration(Duration::from_secs(status.uptime_seconds));
-    page.paragraph(Span::styled(format!("meris-agent {version}, pid {pid}, up {uptime}, {mode}, {server}"), style::FAINT));
+    page.paragraph(Span::styled(
+        format!("meris-agent {version}, pid {pid}, up {uptime}, {mode}, {server}"),
+        style::FAINT,
+    ));
 }
 
 pub(super) fn add_unused_tokens(page: &mut Page, status: &Status) {
