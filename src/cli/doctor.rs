@@ -11,15 +11,16 @@ use telemetry_backends::Field;
 use tokio::time::timeout;
 
 use super::args::Format;
-use super::{Outcome, check, lookup, output, success_if};
+use super::{Outcome, check, lookup, output, socket, success_if};
 use crate::config_loader::{ConfigError, Loaded, Location};
+use crate::daemon::once;
 use crate::net::websocket::Socket;
 use crate::net::{Connector, NetError};
-use crate::os::process::{self, Survey};
 use crate::state_folder::Folder;
+use meris_core::agent::Survey;
 use meris_core::agent::gpus::{Gpu, Inventory};
 use meris_core::agent::sessions::SessionState;
-use meris_core::agent::sessions::plan::{Slot, Want, plan_from_one_reading};
+use meris_core::agent::sessions::plan::{Slot, Want};
 use meris_core::config::Config;
 use meris_core::protocol::CONNECT_DEADLINE;
 use meris_core::protocol::close::{self, Fatal};
@@ -58,11 +59,11 @@ impl Causes {
     }
 }
 
-pub async fn run(loaded: Result<Loaded, ConfigError>, format: Format) -> Outcome {
+pub async fn run(found: Result<(Loaded, Location), ConfigError>, format: Format) -> Outcome {
     let mut checks = Checks::default();
-    let setup = loaded.and_then(|loaded| checks.config(loaded));
+    let setup = found.and_then(|(loaded, location)| Ok((checks.config(loaded)?, location)));
     match &setup {
-        Ok((config, connector)) => checks.rig(config, connector).await?,
+        Ok(((config, connector), location)) => checks.rig(config, connector, location).await?,
         Err(error) => checks.add("config", Finding::Failed, error),
     }
 
@@ -122,18 +123,22 @@ impl Checks {
         Ok((config, connector))
     }
 
-    async fn rig(&mut self, config: &Config, connector: &Connector) -> std::io::Result<()> {
+    async fn rig(&mut self, config: &Config, connector: &Connector, location: &Location) -> anyhow::Result<()> {
         let state = self.state(config);
-        let survey = process::survey(config, state.as_ref().unwrap_or(&State::default())).await?;
+        let survey = once::survey(config, state.clone().unwrap_or_default()).await?;
         self.gpus(&survey);
         match &state {
             Some(state) => self.tokens(config, &survey, state),
             None => self.add("token", Finding::Skipped, "the state can't be read"),
         }
         self.network(connector).await;
-        match lookup::running_agent(&Location::of(config)).await {
+        match socket::running_agent(location).await {
             Ok(Some(view)) => self.agent(&view, &survey.inventory),
-            Ok(None) => self.add("agent", Finding::Warning, "none is running; start the service, or `meris-agent run`"),
+            Ok(None) => self.add(
+                "agent",
+                Finding::Warning,
+                format_args!("none is running; {}", lookup::how_to_start(&config.state_dir)),
+            ),
             Err(error) => self.add("agent", Finding::Failed, format_args!("{error:#}")),
         }
         Ok(())
@@ -184,8 +189,8 @@ impl Checks {
     fn tokens(&mut self, config: &Config, survey: &Survey, state: &State) {
         let server = config.server.to_string();
         let mut causes = Causes::default();
-        for slot in plan_from_one_reading(config, &survey.inventory, survey.time, state) {
-            if let Some(problem) = token_problem(&slot, &server, state) {
+        for slot in &survey.slots {
+            if let Some(problem) = token_problem(slot, &server, state) {
                 causes.add(Finding::Failed, problem, &slot.name);
             }
         }

@@ -9,15 +9,13 @@ use clap::Args;
 use serde_json::json;
 
 use super::args::Format;
+use super::client::{Client, unexpected};
 use super::{Outcome, Usage, output, success_if};
-use crate::os::process;
 use crate::sheets::tokens::gpu_name;
 use crate::sheets::tokens_file::TokensFile;
 use crate::sheets::tokens_text::{TokensText, can_hold_name};
-use crate::state_folder::Folder;
-use meris_core::agent::gpus::{Gpu, Inventory};
+use meris_core::agent::requests::{Answer, LeftOut, Request, StoredToken, TokenScope};
 use meris_core::config::Config;
-use meris_core::state::{Device, Owner, State};
 use meris_core::text::printable;
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(15 * 60);
@@ -31,36 +29,27 @@ pub struct Arguments {
     format: Format,
 }
 
-/// Why a token is not exported.
-#[derive(Clone, Copy, PartialEq)]
-enum LeftOut {
-    Foreign,
-    Rejected,
-    NoGpu,
-}
-
-impl LeftOut {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Foreign => "foreign",
-            Self::Rejected => "rejected",
-            Self::NoGpu => "no_gpu",
-        }
-    }
-
-    fn explanation(self) -> &'static str {
-        match self {
-            Self::Foreign => {
-                "its token is foreign: it was made for other GPUs, as on a cloned disk. If this is the same machine, \
-                 run `meris-agent resume --adopt` first"
-            }
-            Self::Rejected => "the server has rejected its token; run `meris-agent pair CODE` for a new one",
-            Self::NoGpu => "its GPU is missing, unreadable or excluded, so this host would not look its token up",
-        }
+fn reason_name(reason: LeftOut) -> &'static str {
+    match reason {
+        LeftOut::Foreign => "foreign",
+        LeftOut::Rejected => "rejected",
+        LeftOut::NoGpu { .. } => "no_gpu",
     }
 }
 
-pub async fn run(config: Config, arguments: Arguments) -> Outcome {
+fn explanation(reason: LeftOut) -> &'static str {
+    match reason {
+        LeftOut::Foreign => {
+            "its token is foreign: it was made for other GPUs, as on a cloned disk. If this is the same machine, run \
+             `meris-agent resume --adopt` first"
+        }
+        LeftOut::Rejected => "the server has rejected its token; run `meris-agent pair CODE` for a new one",
+        LeftOut::NoGpu { .. } => "its GPU is missing, unreadable or excluded, so this host would not look its token up",
+    }
+}
+
+pub async fn run(client: Client, arguments: Arguments) -> Outcome {
+    let config = &client.config;
     let path = &arguments.output;
     if path == "-" && arguments.format.json {
         bail!(Usage("--output - prints the sheet, so it can't go with --json".into()));
@@ -68,96 +57,48 @@ pub async fn run(config: Config, arguments: Arguments) -> Outcome {
     if !can_hold_name(&config.name) {
         bail!(Usage(format!("a sheet of tokens can't hold the name {:?}; change `name`", printable(&config.name))));
     }
-    let state = Folder::at(&config.state_dir).load()?;
-    let devices = own_devices(&config, &state)?;
-    let inventory = process::survey(&config, &state).await?.inventory;
+    let Answer::Tokens(devices) = client.ask(Request::Export(TokenScope::of(config))).await?.answer else {
+        return Err(unexpected());
+    };
 
     let mut exported = Vec::new();
     let mut left_out = Vec::new();
-    for device in devices {
-        match name_in_sheet(&config, &state, &inventory, device) {
-            Ok(name) => exported.push((name, device)),
+    for device in &devices {
+        match device.number {
+            Ok(None) => exported.push((config.name.clone(), device)),
+            Ok(Some(number)) => exported.push((gpu_name(&config.name, number), device)),
             Err(reason) => left_out.push((reason, device)),
         }
     }
     exported.sort_by(|(a, _), (b, _)| a.len().cmp(&b.len()).then(a.cmp(b)));
     for (reason, device) in &left_out {
-        output::warn(format_args!("{} is not exported: {}", printable(&device.name), reason.explanation()));
+        output::warn(format_args!("{} is not exported: {}", printable(&device.paired_as), explanation(*reason)));
     }
     // A swapped GPU's token stays in the state for good, and is no reason to fail.
-    let is_success = !exported.is_empty() && left_out.iter().all(|(reason, _)| *reason == LeftOut::NoGpu);
+    let is_success = !exported.is_empty() && left_out.iter().all(|(reason, _)| matches!(reason, LeftOut::NoGpu { .. }));
 
     if path == "-" {
         let mut text = TokensText::default();
-        add(&mut text, &config, &exported)?;
+        add(&mut text, config, &exported)?;
         output::say(text.as_str().trim_end())?;
         return success_if(is_success);
     }
     if !exported.is_empty() {
         let mut file = open_output(path)?;
-        refuse_to_drop_a_token(&file.text, &config, &exported, &left_out, &inventory)?;
-        add(&mut file.text, &config, &exported)?;
+        refuse_to_drop_a_token(&file.text, config, &exported, &left_out)?;
+        add(&mut file.text, config, &exported)?;
         file.save().map_err(|error| cannot_write(path, error))?;
     }
     report(&arguments, &exported, &left_out)?;
     success_if(is_success)
 }
 
-fn own_devices<'a>(config: &Config, state: &'a State) -> anyhow::Result<Vec<&'a Device>> {
-    let server = config.server.to_string();
-    let is_own = |device: &&Device| device.server == server && device.owner.mode() == config.mode;
-    let devices: Vec<_> = state.devices.iter().filter(is_own).collect();
-    if !devices.is_empty() {
-        return Ok(devices);
-    }
-    let advice = match state.devices.first() {
-        Some(other) => {
-            format!("for the one that it has, add --mode {} --server {}", other.owner.mode().name(), other.server)
-        }
-        None => "run `meris-agent pair CODE` first".to_owned(),
-    };
-    bail!("{} has no {} token for {server}; {advice}", config.state_dir.display(), config.mode.name())
-}
-
-/// The name that this host would look up with no state, which may not be the one that the device was paired under.
-fn name_in_sheet(config: &Config, state: &State, inventory: &Inventory, device: &Device) -> Result<String, LeftOut> {
-    let name = match &device.owner {
-        Owner::Gpu(id) => {
-            let mut counted = inventory.in_order().into_iter().filter(|(id, gpu)| would_be_lent(state, id, gpu));
-            let position = counted.position(|(other, _)| other == id).ok_or(LeftOut::NoGpu)?;
-            gpu_name(&config.name, position)
-        }
-        Owner::Host => config.name.clone(),
-    };
-    if device.rejected.is_some() {
-        return Err(LeftOut::Rejected);
-    }
-    if device.is_foreign(&inventory.hardware_uuids()) {
-        return Err(LeftOut::Foreign);
-    }
-    Ok(name)
-}
-
-/// A host is often drained before it is re-imaged. A released GPU must not be read, so the stored list stands in.
-fn would_be_lent(state: &State, id: &str, gpu: &Gpu) -> bool {
-    if !gpu.is_wanted() {
-        return false;
-    }
-    if !gpu.released {
-        return gpu.present;
-    }
-    // Of the GPUs that have had this address, the last to be seen is the one that is there.
-    let last_at_address = state.gpus.iter().rfind(|known| known.pci.is_some() && known.pci == gpu.description.pci);
-    !gpu.replaced && last_at_address.is_none_or(|known| known.id == id)
-}
-
 /// While a GPU is down, the next one takes its name. Its line may hold the only copy that outlasts a re-image.
 fn refuse_to_drop_a_token(
     text: &TokensText,
     config: &Config,
-    exported: &[(String, &Device)],
-    left_out: &[(LeftOut, &Device)],
-    inventory: &Inventory,
+    exported: &[(String, &StoredToken)],
+    left_out: &[(LeftOut, &StoredToken)],
 ) -> anyhow::Result<()> {
     let is_replaced =
         |line_name: &str| exported.iter().any(|(name, _)| name.to_lowercase() == line_name.to_lowercase());
@@ -165,9 +106,8 @@ fn refuse_to_drop_a_token(
     replaced_lines.retain(|(_, entry)| is_replaced(&entry.name));
 
     for (reason, device) in left_out {
-        let Some(id) = device.owner.gpu() else { continue };
-        let may_return = inventory.gpus.get(id).is_some_and(|gpu| gpu.is_wanted() && !gpu.replaced);
-        if *reason != LeftOut::NoGpu || !may_return {
+        let Some(id) = &device.gpu else { continue };
+        if *reason != (LeftOut::NoGpu { may_return: true }) {
             continue;
         }
         if let Some((line, _)) = replaced_lines.iter().find(|(_, entry)| entry.token == device.token) {
@@ -180,7 +120,7 @@ fn refuse_to_drop_a_token(
     Ok(())
 }
 
-fn add(text: &mut TokensText, config: &Config, exported: &[(String, &Device)]) -> io::Result<()> {
+fn add(text: &mut TokensText, config: &Config, exported: &[(String, &StoredToken)]) -> io::Result<()> {
     for (name, device) in exported {
         text.replace(name, &device.token, &config.server)?;
     }
@@ -196,10 +136,13 @@ fn add(text: &mut TokensText, config: &Config, exported: &[(String, &Device)]) -
     Ok(())
 }
 
-fn report(arguments: &Arguments, exported: &[(String, &Device)], left_out: &[(LeftOut, &Device)]) -> io::Result<()> {
-    let exported_json =
-        |(name, device): &(String, &Device)| json!({"name": name, "paired_as": device.name, "gpu": device.owner.gpu()});
-    let left_out_json = |(reason, device): &(LeftOut, &Device)| json!({"paired_as": device.name, "gpu": device.owner.gpu(), "reason": reason.name()});
+fn report(
+    arguments: &Arguments,
+    exported: &[(String, &StoredToken)],
+    left_out: &[(LeftOut, &StoredToken)],
+) -> io::Result<()> {
+    let exported_json = |(name, device): &(String, &StoredToken)| json!({"name": name, "paired_as": device.paired_as, "gpu": &device.gpu});
+    let left_out_json = |(reason, device): &(LeftOut, &StoredToken)| json!({"paired_as": device.paired_as, "gpu": &device.gpu, "reason": reason_name(*reason)});
     let json = json!({
         "output": arguments.output.to_string_lossy(),
         "exported": exported.iter().map(exported_json).collect::<Vec<_>>(),

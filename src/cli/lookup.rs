@@ -1,138 +1,141 @@
-//! How commands find the running agent.
+//! Which agent a command means. It is the one on the command's own state folder, unless none runs there and one that
+//! could be meant runs elsewhere.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
-use hyper::{Method, Request};
-use tokio::net::{TcpStream, UnixStream};
-use tokio::time::{sleep, timeout};
+use rustix::process::geteuid;
 
-use crate::config_loader::Location;
-use crate::net::{Stream, request};
-use crate::state_folder::{Folder, RunningAgent, local_socket};
-use meris_core::status::Status;
+use super::output;
+use crate::config_loader::{Inputs, Location, SYSTEM_STATE_DIR};
+use crate::daemon::announcement::{Announcement, Announcer, Setup};
+use crate::os::ffi::account;
+use crate::state_folder::Folder;
+use meris_core::text::printable;
 
-const STATUS_DEADLINE: Duration = Duration::from_secs(5);
-/// For a port on which there may be no agent at all.
-const GLANCE_DEADLINE: Duration = Duration::from_millis(500);
-const RETRY: Duration = Duration::from_millis(20);
-const MAX_STATUS_BYTES: usize = 64 << 20;
+/// Each may take a moment to answer, and a message can't name many.
+const MAX_ASKED: usize = 3;
 
-#[derive(Debug, thiserror::Error)]
-#[error("the running agent (pid {pid}) uses {theirs}, not {}; give its folder with --state-dir", ours.display())]
-pub struct AgentElsewhere {
-    pid: u32,
-    theirs: String,
-    ours: PathBuf,
+/// What `--state-dir` does beside an agent that runs on another folder.
+#[derive(Clone, Copy, PartialEq)]
+pub enum GivenFolder {
+    /// It is used, with a warning. One may well prepare a second folder's tokens.
+    IsObeyed,
+    /// The command fails. Taking a GPU back must not seem to work while that agent lends it.
+    IsDoubted,
 }
 
-/// The `/status` of the agent that runs on this state folder, if one does.
-pub async fn local_status(location: &Location) -> anyhow::Result<Option<Vec<u8>>> {
-    let folder = Folder::at(&location.state_dir);
-    if let Some(stream) = connect_locally(&folder) {
-        let answer = timeout(STATUS_DEADLINE, ask(stream, Method::GET, "/status")).await;
-        return answer.context("the agent doesn't answer; see its log")?.map(Some);
+pub fn setup(inputs: &Inputs, state_dir: &Path) -> Setup {
+    Setup::new(inputs.config_file().as_deref(), state_dir, inputs.is_usual_state_dir(state_dir))
+}
+
+/// Moves `location` to the agent that is surely meant, or else notes why the command can't be sure.
+pub fn find(inputs: &Inputs, mut location: Location, given: GivenFolder) -> Location {
+    if agent_runs_on(&location.state_dir).unwrap_or(false) {
+        return location;
     }
-    // An older agent has no socket, and a user outside the service's group can't open it.
-    match RunningAgent::find(&folder) {
-        Ok(None) => refuse_an_agent_elsewhere(location).await.map(|()| None),
-        Ok(Some(RunningAgent { pid, listen, .. })) => {
-            let listen = listen.with_context(|| format!("the agent (pid {pid}) has no socket or port; see its log"))?;
-            let unreachable =
-                || format!("the agent (pid {pid}) doesn't answer on {listen}; run this in its network namespace");
-            status_at(listen, STATUS_DEADLINE).await.map(Some).with_context(unreachable)
+    let own = setup(inputs, &location.state_dir);
+    let is_given = inputs.gives_state_dir();
+    let is_left_to_us = own.has_usual_folder && !is_given;
+    let stands_apart = is_given || (inputs.gives_config_file() && !own.has_usual_folder);
+
+    let mut announcements = Announcement::all();
+    announcements.retain(|other| may_be_meant(&other.setup, &own, stands_apart));
+    let others: Vec<_> = announcements.iter().filter_map(|other| other.ask().ok()).take(MAX_ASKED).collect();
+    let has_usual_folders = announcements.iter().all(|other| other.setup.has_usual_folder);
+
+    match &others[..] {
+        [] if is_left_to_us => location.doubt = doubt_under_sudo(&location.state_dir),
+        [] => {}
+        [Announcer { uid, state_dir: Some(folder), .. }]
+            if is_left_to_us && has_usual_folders && is_ours(*uid, folder) =>
+        {
+            location.state_dir.clone_from(folder);
         }
-        Err(error) => match location.listen {
-            Some(listen) => status_at(listen, STATUS_DEADLINE).await.map(Some).map_err(|_| error.into()),
-            None => Err(error.into()),
-        },
+        _ if is_given && given == GivenFolder::IsObeyed => output::warn(describe(&others, &location.state_dir)),
+        _ => location.doubt = Some(describe(&others, &location.state_dir) + "; say which you mean with --state-dir"),
     }
+    location
 }
 
-pub async fn running_agent(location: &Location) -> anyhow::Result<Option<Status>> {
-    let Some(json) = local_status(location).await? else { return Ok(None) };
-    Ok(Some(Status::from_json(&json)?))
+/// An agent with both another config file and a folder of its own choosing is somebody's separate setup, such as a
+/// rehearsal. So is a command that `stands_apart`.
+fn may_be_meant(agent: &Setup, command: &Setup, stands_apart: bool) -> bool {
+    agent.shares_the_config_file_of(command) || (agent.has_usual_folder && !stands_apart)
 }
 
-/// Has the agent look at its state folder now, and waits until no connection offers a paused GPU.
-/// Says whether an agent runs.
-pub async fn refresh(location: &Location, patience: Duration) -> anyhow::Result<bool> {
-    let folder = Folder::at(&location.state_dir);
-    let confirmed = async {
-        loop {
-            if let Some(stream) = connect_locally(&folder)
-                && ask(stream, Method::POST, "/refresh").await.is_ok()
-            {
-                return Ok(true);
-            }
-            if matches!(RunningAgent::find(&folder), Ok(None)) {
-                return refuse_an_agent_elsewhere(location).await.map(|()| false);
-            }
-            // It is starting or stopping.
-            sleep(RETRY).await;
-        }
+/// Any user can announce an agent, and a code or a token must not go to a stranger's.
+fn is_ours(uid: u32, state_dir: &Path) -> bool {
+    [0, geteuid().as_raw(), caller_uid()].contains(&uid) || state_dir == Path::new(SYSTEM_STATE_DIR)
+}
+
+fn describe(others: &[Announcer], own_folder: &Path) -> String {
+    let describe = |agent: &Announcer| {
+        let folder = agent.state_dir.as_ref().map(|folder| printable(&folder.to_string_lossy()));
+        format!("an agent (pid {}) runs on {}", agent.pid, folder.as_deref().unwrap_or("another state folder"))
     };
-    let late = |_| anyhow!("the running agent hasn't confirmed it within {} s; see its log", patience.as_secs());
-    timeout(patience, confirmed).await.map_err(late)?
+    let others: Vec<_> = others.iter().map(describe).collect();
+    format!("{}, and none on {}", others.join(", "), own_folder.display())
 }
 
-/// Has the agent look at its state folder now. It would within a second anyway, so no answer is waited for long.
-pub async fn notify(location: &Location) {
-    if let Some(stream) = connect_locally(&Folder::at(&location.state_dir)) {
-        let _ = timeout(GLANCE_DEADLINE, ask(stream, Method::POST, "/refresh")).await;
+/// The user's own agent is stopped, and sudo would make a second state folder beside the one that it uses.
+fn doubt_under_sudo(own_folder: &Path) -> Option<String> {
+    if caller_uid() == geteuid().as_raw() || own_folder.exists() {
+        return None;
     }
-}
-
-fn connect_locally(folder: &Folder) -> Option<Stream> {
-    let stream = local_socket::connect(folder).and_then(UnixStream::from_std).ok()?;
-    Some(Box::new(stream))
-}
-
-async fn status_at(mut address: SocketAddr, deadline: Duration) -> anyhow::Result<Vec<u8>> {
-    if address.ip().is_unspecified() {
-        address.set_ip(IpAddr::V4(Ipv4Addr::LOCALHOST));
+    let users_folder = account(caller_uid())?.home.join(".local/state/meris-agent");
+    if !users_folder.exists() {
+        return None;
     }
-    let exchange = async { ask(Box::new(TcpStream::connect(address).await?), Method::GET, "/status").await };
-    timeout(deadline, exchange).await?
+    Some(format!(
+        "your agent keeps its state in {}, and sudo would use {}; leave out sudo, or say which you mean with --state-dir",
+        users_folder.display(),
+        own_folder.display()
+    ))
 }
 
-async fn ask(stream: Stream, method: Method, path: &str) -> anyhow::Result<Vec<u8>> {
-    let head = Request::builder().method(method).uri(path);
-    let reply = request(stream, "localhost", head, String::new(), MAX_STATUS_BYTES).await?;
-    if !reply.status().is_success() {
-        bail!("the agent answered with HTTP {}", reply.status());
+/// The user who runs this command, or who has called sudo for it.
+pub fn caller_uid() -> u32 {
+    let sudo_uid = std::env::var("SUDO_UID").ok().and_then(|uid| uid.parse().ok());
+    sudo_uid.filter(|_| geteuid().is_root()).unwrap_or(geteuid().as_raw())
+}
+
+/// An error where this user can't tell.
+pub fn agent_runs_on(state_dir: &Path) -> anyhow::Result<bool> {
+    let is_locked = Folder::at(state_dir).is_locked_by_an_agent();
+    // The announcement also shows an agent whose folder is closed to us, or has just been deleted.
+    if matches!(is_locked, Ok(true)) || Announcement::all().iter().any(|agent| agent.setup.uses(state_dir)) {
+        return Ok(true);
     }
-    Ok(reply.into_body())
+    Ok(is_locked?)
 }
 
-/// No agent runs on this folder. If one runs on another, the command is about to miss it, and must say so.
-async fn refuse_an_agent_elsewhere(location: &Location) -> anyhow::Result<()> {
-    let elsewhere = |pid, theirs| AgentElsewhere { pid, theirs, ours: location.state_dir.clone() }.into();
-    let usual = usual_folders();
-    if usual.contains(&location.state_dir) {
-        for other in usual.iter().filter(|other| **other != location.state_dir) {
-            if let Ok(Some(agent)) = RunningAgent::find(&Folder::at(other)) {
-                return Err(elsewhere(agent.pid, other.display().to_string()));
-            }
+/// How to start the agent that would use this folder.
+pub fn how_to_start(state_dir: &Path) -> &'static str {
+    let has_unit = |folders: &[PathBuf]| folders.iter().any(|folder| folder.join("meris-agent.service").exists());
+    if state_dir == Path::new(SYSTEM_STATE_DIR) {
+        if has_unit(&["/etc", "/usr/lib", "/lib"].map(|base| Path::new(base).join("systemd/system"))) {
+            return "start it with `sudo systemctl start meris-agent`; its log is in `journalctl -u meris-agent`";
         }
+    } else if let Some(home) = std::env::home_dir()
+        && state_dir.starts_with(&home)
+        && has_unit(&[home.join(".config/systemd/user")])
+    {
+        return "start it with `systemctl --user start meris-agent`; its log is in `journalctl --user -u meris-agent`";
     }
-    let Some(listen) = location.listen else { return Ok(()) };
-    let Ok(json) = status_at(listen, GLANCE_DEADLINE).await else { return Ok(()) };
-    let Ok(view) = Status::from_json(&json) else { return Ok(()) };
-    let theirs = view.state_dir.as_deref().map_or("another state folder".into(), meris_core::text::printable);
-    Err(elsewhere(view.pid, theirs))
+    "start it with `meris-agent run`"
 }
 
-/// Where an agent keeps its state by default. Up to systemd 252, a user unit's StateDirectory= is under `.config`.
-fn usual_folders() -> Vec<PathBuf> {
-    let mut folders = vec![PathBuf::from("/var/lib/meris-agent")];
-    for (variable, under_home) in [("XDG_STATE_HOME", ".local/state"), ("XDG_CONFIG_HOME", ".config")] {
-        let in_home = || Some(Path::new(&std::env::var_os("HOME")?).join(under_home));
-        if let Some(base) = std::env::var_os(variable).map(PathBuf::from).or_else(in_home) {
-            folders.push(base.join("meris-agent"));
-        }
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_agent_is_passed_over_only_where_it_or_the_command_is_a_separate_setup() {
+        let setup = |file: &str, is_usual| Setup::new(Some(Path::new(file)), Path::new("/state"), is_usual);
+        let command = setup("/etc/a.toml", true);
+        assert!(may_be_meant(&setup("/etc//a.toml", false), &command, true), "its state_dir was edited");
+        assert!(may_be_meant(&setup("/home/b.toml", true), &command, false), "a user's agent, under sudo");
+        assert!(!may_be_meant(&setup("/home/b.toml", false), &command, false), "a rehearsal's agent");
+        assert!(!may_be_meant(&setup("/home/b.toml", true), &command, true), "a rehearsal's command");
     }
-    folders
 }

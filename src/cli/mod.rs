@@ -2,6 +2,7 @@
 
 mod args;
 mod check;
+mod client;
 mod demo;
 mod doctor;
 mod enroll;
@@ -17,7 +18,7 @@ mod pause;
 mod release;
 mod run;
 mod sandbox;
-mod select;
+mod socket;
 mod status;
 mod top;
 mod unpair;
@@ -29,6 +30,8 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use self::args::{Cli, Command, Settings};
+use self::client::Client;
+use self::lookup::GivenFolder;
 use crate::config_loader::{self, ConfigError, Inputs, Loaded, Location};
 use crate::os::process::{launch, lock_holder};
 use crate::sandbox::simulated;
@@ -76,6 +79,7 @@ fn on_one_thread(command: impl Future<Output = Outcome>) -> Outcome {
 fn dispatch(arguments: Vec<OsString>) -> Outcome {
     let Cli { command, settings } = Cli::parse_from(arguments);
     let config = || load_and_warn(&settings);
+    let client = |given| client(&settings, given);
     // Behind `dyn`, each command's code stays apart, and `run` keeps none of the others' resident.
     let command: Pin<Box<dyn Future<Output = Outcome>>> = match command {
         Command::Run { dry_run } => {
@@ -85,19 +89,19 @@ fn dispatch(arguments: Vec<OsString>) -> Outcome {
             }
             Box::pin(run::run(config_loader::load(&inputs)?, inputs))
         }
-        Command::Pair(arguments) => Box::pin(pair::run(config()?, arguments)),
-        Command::Unpair(target) => Box::pin(unpair::run(config()?, target)),
+        Command::Pair(arguments) => Box::pin(pair::run(client(GivenFolder::IsObeyed)?, arguments)),
+        Command::Unpair(target) => Box::pin(unpair::run(client(GivenFolder::IsObeyed)?, target)),
         Command::Enroll(arguments) => Box::pin(enroll::run(config()?, arguments)),
-        Command::Export(arguments) => Box::pin(export::run(config()?, arguments)),
-        Command::Gpus(format) => Box::pin(gpus::run(config()?, format)),
+        Command::Export(arguments) => Box::pin(export::run(client(GivenFolder::IsObeyed)?, arguments)),
+        Command::Gpus(format) => Box::pin(gpus::run(client(GivenFolder::IsDoubted)?.config, format)),
         Command::Status(format) => Box::pin(status::run(locate(&settings)?.location, format)),
         Command::Top(hosts) if hosts.is_empty() => Box::pin(top::this_machine(locate(&settings)?.location)),
         Command::Top(hosts) => Box::pin(top::other_hosts(hosts)),
         Command::Fleet(arguments) => Box::pin(fleet::run(arguments)),
         Command::Check(format) => return check::run(&load(&settings)?, format),
-        Command::Doctor(format) => Box::pin(doctor::run(load(&settings), format)),
-        Command::Release(target) => Box::pin(release::release(config()?, target)),
-        Command::Resume(arguments) => Box::pin(release::resume(config()?, arguments)),
+        Command::Doctor(format) => Box::pin(doctor::run(load_and_find(&settings), format)),
+        Command::Release(target) => Box::pin(release::release(client(GivenFolder::IsDoubted)?, target)),
+        Command::Resume(arguments) => Box::pin(release::resume(client(GivenFolder::IsDoubted)?, arguments)),
         Command::Pause(arguments) => Box::pin(pause::pause(locate(&settings)?, arguments)),
         Command::Unpause(arguments) => Box::pin(pause::unpause(locate(&settings)?, arguments)),
         Command::Demo(arguments) => Box::pin(demo::run(config()?, arguments)),
@@ -131,6 +135,21 @@ fn load_and_warn(settings: &Settings) -> Result<Config, ConfigError> {
     Ok(loaded.config)
 }
 
+/// The settings, with the state folder of the agent that the command means.
+fn load_and_find(settings: &Settings) -> Result<(Loaded, Location), ConfigError> {
+    let mut loaded = load(settings)?;
+    let location = lookup::find(&inputs(settings), Location::of(&loaded.config), GivenFolder::IsDoubted);
+    loaded.config.state_dir.clone_from(&location.state_dir);
+    Ok((loaded, location))
+}
+
+fn client(settings: &Settings, given: GivenFolder) -> Result<Client, ConfigError> {
+    let mut config = load_and_warn(settings)?;
+    let location = lookup::find(&inputs(settings), Location::of(&config), given);
+    config.state_dir.clone_from(&location.state_dir);
+    Ok(Client { config, location })
+}
+
 /// Which agent a command means, and its settings unless they are broken.
 struct Located {
     location: Location,
@@ -139,11 +158,11 @@ struct Located {
 
 /// For the commands that a broken configuration must not stop.
 fn locate(settings: &Settings) -> Result<Located, ConfigError> {
-    let error = match load_and_warn(settings) {
-        Ok(config) => return Ok(Located { location: Location::of(&config), config: Some(config) }),
+    let error = match client(settings, GivenFolder::IsDoubted) {
+        Ok(Client { config, location }) => return Ok(Located { location, config: Some(config) }),
         Err(error) => error,
     };
-    let location = config_loader::locate(&inputs(settings))?;
+    let location = lookup::find(&inputs(settings), config_loader::locate(&inputs(settings))?, GivenFolder::IsDoubted);
     output::warn(format_args!("{error} (going on with the state folder {})", location.state_dir.display()));
     Ok(Located { location, config: None })
 }

@@ -7,9 +7,12 @@ use meris_core::text::on_one_line;
 use ratatui::text::Span;
 use serde::Serialize;
 
+use crate::observe::logs::stderr_is_the_journal;
 use crate::ui::pages::table::{Column, Table};
 use crate::ui::pages::{Layout, Page};
 
+const JOURNAL_ERROR: &str = "<3>";
+const JOURNAL_WARNING: &str = "<4>";
 /// For a terminal that doesn't know its size, like a serial console.
 const USUAL_WIDTH: usize = 80;
 
@@ -49,11 +52,19 @@ pub fn either(as_json: bool, value: &impl Serialize, text: impl Display) -> io::
 }
 
 pub fn complain(text: impl Display) {
-    let _ = writeln!(io::stderr(), "error: {text}");
+    tell(JOURNAL_ERROR, format!("error: {text}"));
 }
 
 pub fn warn(text: impl Display) {
-    let _ = writeln!(io::stderr(), "warning: {text}");
+    tell(JOURNAL_WARNING, format!("warning: {text}"));
+}
+
+/// The journal files a line that has no priority under `info`, where `journalctl -p warning` doesn't show it.
+fn tell(priority: &str, text: String) {
+    let prefix = if stderr_is_the_journal() { priority } else { "" };
+    for line in text.lines() {
+        let _ = writeln!(io::stderr(), "{prefix}{line}");
+    }
 }
 
 /// A table of plain text whose last column has the sentences. On a terminal, long cells are wrapped to its width.

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::{Outcome, exit_code};
+use super::{Outcome, exit_code, lookup};
 use crate::config_loader::{Inputs, Loaded};
+use crate::daemon::announcement::announce;
 use crate::daemon::{Daemon, stop_signal};
 use crate::observe::logs;
 use meris_core::config::{Config, LogLevel};
@@ -51,6 +52,11 @@ fn start_logging(loaded: Loaded) -> anyhow::Result<Config> {
 }
 
 async fn start(config: Config, hangup: Signal, inputs: Inputs) -> anyhow::Result<Daemon> {
+    if let Err(error) = announce(&lookup::setup(&inputs, &config.state_dir), &config.state_dir) {
+        let message =
+            format!("cannot announce the agent: {error}; a command that uses another state folder won't see it");
+        logs::write(LogLevel::Warn, "announcement", &message, &[]);
+    }
     let mut daemon = Daemon::start(config).await?;
     daemon.reload_on(hangup, inputs)?;
     daemon.notify_systemd();

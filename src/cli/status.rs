@@ -2,7 +2,7 @@ use anyhow::Context;
 use serde_json::{Value, json};
 
 use super::args::Format;
-use super::{Outcome, lookup, output, success_if};
+use super::{Outcome, lookup, output, socket, success_if};
 use crate::config_loader::Location;
 use crate::ui::{pages, process_names};
 use meris_core::status::Status;
@@ -34,8 +34,12 @@ pub async fn run(location: Location, Arguments { verbose, format }: Arguments) -
 
 /// The status of this machine's agent: as it came, and as the views read it.
 pub async fn ask(location: &Location) -> anyhow::Result<(Value, Status)> {
-    let Some(status) = lookup::local_status(location).await? else {
-        anyhow::bail!("no agent runs on {}; start it with `meris-agent run`", location.state_dir.display());
+    let Some(status) = socket::local_status(location).await? else {
+        anyhow::bail!(
+            "no agent runs on {}; {}",
+            location.state_dir.display(),
+            lookup::how_to_start(&location.state_dir)
+        );
     };
     let json = serde_json::from_slice(&status).context("the agent's status is not JSON")?;
     let mut report = Status::from_json(&status)?;

@@ -3,53 +3,27 @@
 use serde_json::json;
 
 use super::args::Target;
-use super::{Outcome, lookup, output, select, success_if};
-use crate::config_loader::Location;
-use crate::os::process;
-use crate::state_folder::Folder;
-use meris_core::config::Config;
-use meris_core::state::{Change, Owner, State};
+use super::client::{Client, unexpected};
+use super::{Outcome, output, success_if};
+use meris_core::agent::requests::{Answer, Request};
 
-pub async fn run(config: Config, target: Target) -> Outcome {
-    let folder = Folder::prepare(&config.state_dir)?;
-    let server = config.server.to_string();
-    let state = folder.load()?;
-    let owner = match &target.gpu {
-        Some(text) => Owner::Gpu(select::gpu_id(&config, &state, text).await?),
-        None => Owner::Host,
+pub async fn run(client: Client, target: Target) -> Outcome {
+    let server = client.config.server.to_string();
+    let request = Request::Unpair { server: server.clone(), gpu: target.gpu };
+    let Answer::Unpaired { changed, name, gpu, forgot_gpu } = client.ask(request).await?.answer else {
+        return Err(unexpected());
     };
-    if let Some(pending) = state.pending(&server, &owner) {
-        output::warn(pending.orphan_warning());
-    }
 
-    let name = state.device(&server, &owner).map(|device| &device.name);
-    let mut text = match (name, &owner) {
+    let mut text = match (&name, &gpu) {
         (Some(name), _) => format!("forgot the token of {name}; remove that device in the dashboard too"),
-        (None, Owner::Host) => format!("the host has no token for {server}; to forget a GPU's, give --gpu"),
-        (None, Owner::Gpu(id)) => format!("{id} has no token of its own for {server}"),
+        (None, None) => format!("the host has no token for {server}; to forget a GPU's, give --gpu"),
+        (None, Some(id)) => format!("{id} has no token of its own for {server}"),
     };
-    let mut changes = vec![Change::Unpaired { server, owner: owner.clone() }];
-    let mut forgotten_gpu = None;
-    if let Owner::Gpu(id) = owner
-        && is_gone(&config, &state, &id).await?
-    {
+    let forgotten_gpu = gpu.filter(|_| forgot_gpu);
+    if let Some(id) = &forgotten_gpu {
         text += &format!("\nforgot the GPU {id}, which is gone");
-        changes.push(Change::GpuForgotten(id.clone()));
-        forgotten_gpu = Some(id);
     }
-
-    let changed = folder.update(&changes)?;
-    lookup::notify(&Location::of(&config)).await;
-    output::either(
-        target.format.json,
-        &json!({"changed": changed, "name": name, "forgotten_gpu": forgotten_gpu}),
-        text,
-    )?;
+    let json = json!({"changed": changed, "name": name, "forgotten_gpu": forgotten_gpu});
+    output::either(target.format.json, &json, text)?;
     success_if(true)
-}
-
-async fn is_gone(config: &Config, state: &State, id: &str) -> std::io::Result<bool> {
-    let gpus = process::survey(config, state).await?.inventory.gpus;
-    // A released GPU isn't looked for, so its absence says nothing.
-    Ok(gpus.get(id).is_some_and(|gpu| gpu.backend.is_none() && !gpu.released))
 }

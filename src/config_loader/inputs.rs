@@ -1,10 +1,11 @@
 //! What the settings depend on besides the file, and where the file and the state folder are by default.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 const SYSTEM_FILE: &str = "/etc/meris-agent/agent.toml";
-const SYSTEM_STATE_DIR: &str = "/var/lib/meris-agent";
+pub const SYSTEM_STATE_DIR: &str = "/var/lib/meris-agent";
 
 #[derive(Clone, Default)]
 pub struct Inputs {
@@ -22,7 +23,7 @@ impl Inputs {
         self.variables.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
     }
 
-    pub(super) fn config_file(&self) -> Option<PathBuf> {
+    pub fn config_file(&self) -> Option<PathBuf> {
         if let Some(file) = &self.file {
             return Some(file.clone());
         }
@@ -44,14 +45,28 @@ impl Inputs {
         if let Some(folders) = self.variable("STATE_DIRECTORY") {
             return folders.split(':').next().unwrap_or(folders).to_owned();
         }
-        let system_folder = Path::new(SYSTEM_STATE_DIR);
-        if self.is_root || system_folder.is_symlink() || system_folder.exists() {
+        if self.is_root || is_a_services_folder(Path::new(SYSTEM_STATE_DIR)) {
             return SYSTEM_STATE_DIR.to_owned();
         }
         match self.xdg_folder("XDG_STATE_HOME", ".local/state") {
             Some(folder) => folder.display().to_string(),
             None => SYSTEM_STATE_DIR.to_owned(),
         }
+    }
+
+    /// Whether an agent would use this folder by default, as the system's service or as this user.
+    pub fn is_usual_state_dir(&self, folder: &Path) -> bool {
+        let users_own = self.xdg_folder("XDG_STATE_HOME", ".local/state").filter(|_| !self.is_root);
+        folder == Path::new(SYSTEM_STATE_DIR) || users_own.is_some_and(|own| own == folder)
+    }
+
+    /// Whether this command names the folder itself, and doesn't leave that to a file or the default.
+    pub fn gives_state_dir(&self) -> bool {
+        self.variable("MERIS_STATE_DIR").is_some() || self.flags.iter().any(|(_, key, _)| key == "state_dir")
+    }
+
+    pub fn gives_config_file(&self) -> bool {
+        self.file.is_some() || self.variable("MERIS_CONFIG").is_some()
     }
 
     fn xdg_folder(&self, variable: &str, under_home: &str) -> Option<PathBuf> {
@@ -61,4 +76,10 @@ impl Inputs {
         };
         Some(base.join("meris-agent"))
     }
+}
+
+/// A folder that only root can enter is none. One stray `sudo meris-agent pause` makes such a folder, and it must not
+/// cut a user off from their own.
+fn is_a_services_folder(folder: &Path) -> bool {
+    folder.symlink_metadata().is_ok_and(|entry| entry.uid() != 0 || entry.mode() & 0o077 != 0)
 }

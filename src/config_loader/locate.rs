@@ -18,11 +18,13 @@ pub struct Location {
     pub state_dir: PathBuf,
     /// `None` if it is off, or can't be told.
     pub listen: Option<SocketAddr>,
+    /// Why this may not be the folder that the command means. It then changes nothing.
+    pub doubt: Option<String>,
 }
 
 impl Location {
     pub fn of(config: &meris_core::config::Config) -> Self {
-        Self { state_dir: config.state_dir.clone(), listen: config.metrics.listen }
+        Self { state_dir: config.state_dir.clone(), listen: config.metrics.listen, doubt: None }
     }
 }
 
@@ -49,7 +51,7 @@ pub fn locate(inputs: &Inputs) -> Result<Location, ConfigError> {
     }
     let layers = merge(inputs, file_layer);
     let listen = if knows_listen { listen(&layers) } else { None };
-    Ok(Location { state_dir: state_dir(&layers)?, listen })
+    Ok(Location { state_dir: state_dir(&layers)?, listen, doubt: None })
 }
 
 fn state_dir(layers: &Figment) -> Result<PathBuf, ConfigError> {

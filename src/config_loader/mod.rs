@@ -17,7 +17,7 @@ mod validate;
 mod values;
 
 pub use self::error::ConfigError;
-pub use self::inputs::Inputs;
+pub use self::inputs::{Inputs, SYSTEM_STATE_DIR};
 pub use self::layers::{Loaded, load};
 pub use self::locate::{Location, locate};
 pub use self::validate::check_name;

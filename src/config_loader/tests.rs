@@ -362,7 +362,7 @@ fn located(file: &str, variables: &[(&str, &str)]) -> Result<String, ConfigError
     let folder = tempfile::tempdir().unwrap();
     let mut inputs = inputs(&folder, file, variables);
     inputs.variables.insert("STATE_DIRECTORY".into(), "/default".into());
-    let Location { state_dir, listen } = locate(&inputs)?;
+    let Location { state_dir, listen, .. } = locate(&inputs)?;
     Ok(format!("{} {listen:?}", state_dir.display()))
 }
 
@@ -402,5 +402,5 @@ fn with_an_unreadable_file_the_default_folder_counts_if_an_agent_has_used_it() {
     inputs.file = Some(folder.path().join("missing.toml"));
     assert!(locate(&inputs).is_err());
     std::fs::write(folder.path().join("run.lock"), "").unwrap();
-    assert_eq!(locate(&inputs).unwrap(), Location { state_dir: folder.path().into(), listen: None });
+    assert_eq!(locate(&inputs).unwrap(), Location { state_dir: folder.path().into(), listen: None, doubt: None });
 }

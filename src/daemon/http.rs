@@ -2,11 +2,11 @@
 
 use hyper::body::Incoming;
 use hyper::{Method, Request, Response, StatusCode};
+use tokio::net::TcpListener;
 use tokio::sync::Mutex;
 
 use super::inbox::{Inbox, Input};
-use crate::net::Io;
-use crate::net::listener::{Client, Listener, accept, answer, reply};
+use crate::net::listener::{Client, accept, answer, reply};
 use crate::observe::{logs, metrics};
 
 const MAX_CLIENTS: usize = 64;
@@ -16,35 +16,22 @@ const METRICS: &str = "text/plain; version=0.0.4; charset=utf-8";
 /// Reports are made one at a time, so that a crowd of scrapers has no more of the thread than one session has.
 static REPORTING: Mutex<()> = Mutex::const_new(());
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Audience {
-    /// Whoever can reach `metrics.listen`.
-    Anyone,
-    /// Whoever may open the state folder's socket.
-    Local,
+pub async fn serve(listener: TcpListener, inbox: Inbox) {
+    accept(listener, MAX_CLIENTS, |stream| serve_client(Box::new(stream), inbox.clone())).await;
 }
 
-pub async fn serve(listener: impl Listener<Stream: Io + Send + 'static>, audience: Audience, inbox: Inbox) {
-    accept(listener, MAX_CLIENTS, |stream| serve_client(Box::new(stream), audience, inbox.clone())).await;
+async fn serve_client(client: Client, inbox: Inbox) {
+    answer(client, |request| respond(inbox.clone(), request)).await;
 }
 
-async fn serve_client(client: Client, audience: Audience, inbox: Inbox) {
-    let respond = |request| respond(inbox.clone(), audience, request);
-    answer(client, respond).await;
-}
-
-async fn respond(inbox: Inbox, audience: Audience, request: Request<Incoming>) -> Response<String> {
+async fn respond(inbox: Inbox, request: Request<Incoming>) -> Response<String> {
     let (head, _body) = request.into_parts();
-    let response = route(&inbox, audience, &head.method, head.uri.path()).await;
+    let response = route(&inbox, &head.method, head.uri.path()).await;
     response.unwrap_or_else(|| reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, "the agent is stopping\n"))
 }
 
 /// `None` once the loop has ended.
-async fn route(inbox: &Inbox, audience: Audience, method: &Method, path: &str) -> Option<Response<String>> {
-    if audience == Audience::Local && method == Method::POST && path == "/refresh" {
-        inbox.ask(Input::AskRefresh).await?;
-        return Some(reply(StatusCode::OK, TEXT, "ok\n"));
-    }
+pub async fn route(inbox: &Inbox, method: &Method, path: &str) -> Option<Response<String>> {
     if method != Method::GET && method != Method::HEAD {
         return Some(reply(StatusCode::METHOD_NOT_ALLOWED, TEXT, "only GET\n"));
     }

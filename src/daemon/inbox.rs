@@ -4,8 +4,10 @@ use std::os::unix::net::UnixListener;
 
 use tokio::sync::{mpsc, oneshot};
 
+use super::replies::Message;
 use crate::net::tls::Trust;
 use meris_core::agent::event::Event;
+use meris_core::agent::requests::Request;
 use meris_core::status::Status;
 
 /// A full queue makes its senders wait, so a peer that floods is read no faster than it is answered.
@@ -19,10 +21,7 @@ pub enum Input {
     LocalSocket(UnixListener),
     AskView(oneshot::Sender<Status>),
     AskReadiness(oneshot::Sender<Vec<String>>),
-    /// A command has written to the state folder. It is answered once no connection offers a paused GPU.
-    AskRefresh(oneshot::Sender<()>),
-    /// The folder has been read for that question, and what was found is ahead of this in the queue.
-    Refreshed(oneshot::Sender<()>),
+    Request(Request, mpsc::UnboundedSender<Message>),
 }
 
 impl From<Event> for Input {

@@ -1,10 +1,14 @@
 //! The loop: it gives the agent each event, and hands the agent's commands to the drivers. It decides nothing, and
 //! nothing on its thread may block.
 
+pub mod announcement;
+pub mod control;
 mod drivers;
 mod http;
 mod inbox;
+pub mod once;
 mod outside;
+mod replies;
 mod startup;
 mod systemd;
 mod threads;
@@ -14,14 +18,13 @@ use std::net::SocketAddr;
 use std::pin::pin;
 use std::time::Duration;
 
-use tokio::net::UnixListener;
+use tokio::net::{TcpListener, UnixListener};
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio::task::{JoinHandle, spawn_local};
 
-use self::http::Audience;
 use self::inbox::{Inbox, Input};
-use self::outside::Outside;
+use self::outside::{Network, Outside};
 use self::startup::Startup;
 use self::systemd::Systemd;
 use self::threads::config::ConfigReader;
@@ -32,8 +35,9 @@ use crate::config_loader::Inputs;
 use crate::observe::logs;
 use crate::os::clock::{Clock, SuspendWatch, wall_time};
 use crate::os::process::{Alarm, Backends};
-use meris_core::agent::Agent;
+use crate::state_folder::StateWriter;
 use meris_core::agent::event::{Event, Now};
+use meris_core::agent::{Agent, Role};
 use meris_core::config::{Config, LogLevel};
 use meris_core::protocol::close::Fatal;
 
@@ -50,10 +54,8 @@ pub struct Daemon {
     inbox: Inbox,
     inputs: mpsc::Receiver<Input>,
     outside: Outside,
-    folder: FolderWatcher,
+    folder: Option<FolderWatcher>,
     local_server: Option<JoinHandle<()>>,
-    /// `pause` commands that wait for their GPUs to leave the server.
-    awaiting_pause: Vec<oneshot::Sender<()>>,
     reload: Option<(Signal, ConfigReader)>,
     systemd: Option<Systemd>,
     suspend_watch: SuspendWatch,
@@ -65,17 +67,21 @@ impl Daemon {
         crate::os::host::allow_many_sockets();
         let startup = Startup::run(&config).await?;
         let (inbox, inputs) = Inbox::new();
-        let listen = startup.folder.note.listen;
-        let pauses = startup.folder.pauses.clone();
+        let listen = startup.metrics_listener.as_ref().map(TcpListener::local_addr).transpose()?;
+        let pauses = startup.folder.pauses.pauses();
 
-        let disk = Disk::start(startup.folder.folder.clone(), inbox.clone())?;
+        let writer = StateWriter::new(startup.folder.folder.clone(), &startup.state);
+        let disk = Disk::start(writer, None, inbox.clone())?;
         let folder = FolderWatcher::start(startup.folder, inbox.clone())?;
         let sheets = SheetWatcher::start(config.name.clone(), config.server.clone(), startup.ca_file, inbox.clone())?;
         threads::power::start(config.telemetry.sysfs_root.clone(), startup.on_battery, inbox.clone())?;
-        let outside = Outside::new(Backends::new(&config.telemetry)?, startup.connector, disk, sheets, &inbox);
+        let mut outside = Outside::new(Backends::new(&config.telemetry)?, &inbox);
+        outside.network = Some(Network::new(startup.connector, &inbox));
+        outside.disk = Some(disk);
+        outside.sheets = Some(sheets);
 
         if let Some(listener) = startup.metrics_listener {
-            spawn_local(http::serve(listener, Audience::Anyone, inbox.clone()));
+            spawn_local(http::serve(listener, inbox.clone()));
         }
         if let Some(listener) = startup.kubernetes_listener {
             spawn_local(drivers::kubernetes::serve(UnixListener::from_std(listener)?, inbox.clone()));
@@ -86,17 +92,21 @@ impl Daemon {
         inbox.send(Event::PowerRead { on_battery: startup.on_battery }).await;
         log_start(&config, listen);
 
+        let agent = Agent::new(config, Role::Run, startup.facts, startup.state, pauses, fastrand::u64(..));
+        Ok(Self { listen, folder: Some(folder), ..Self::new(agent, outside, inbox, inputs)? })
+    }
+
+    fn new(agent: Agent, outside: Outside, inbox: Inbox, inputs: mpsc::Receiver<Input>) -> anyhow::Result<Self> {
         Ok(Self {
-            listen,
-            agent: Agent::new(config, startup.facts, startup.state, pauses, fastrand::u64(..)),
+            listen: None,
+            agent,
             clock: Clock::start(),
             alarm: Alarm::new()?,
             inbox,
             inputs,
             outside,
-            folder,
+            folder: None,
             local_server: None,
-            awaiting_pause: Vec::new(),
             reload: None,
             systemd: None,
             suspend_watch: SuspendWatch::start(),
@@ -124,22 +134,30 @@ impl Daemon {
         let mut stop = pin!(stop);
         let mut is_stopping = false;
         loop {
-            let wait = self.deadline().saturating_sub(self.clock.now());
             tokio::select! {
                 () = &mut stop, if !is_stopping => {
                     is_stopping = true;
                     self.give(Event::Stop);
                 }
-                () = request_reloads(&mut self.reload) => {}
-                Some(input) = self.inputs.recv() => self.take_inputs(input),
-                events = self.outside.backends.next_events() => self.give(Event::Probe(events)),
-                () = self.alarm.sleep(wait) => {}
+                () = self.take_a_turn() => {}
             }
-            self.do_what_is_due();
             if let Some(cause) = self.outside.exit {
+                self.outside.replies.deliver().await;
                 return cause;
             }
         }
+    }
+
+    /// Waits for the next thing to happen, and acts on it. Cancelling it loses nothing.
+    async fn take_a_turn(&mut self) {
+        let wait = self.deadline().saturating_sub(self.clock.now());
+        tokio::select! {
+            () = request_reloads(&mut self.reload) => {}
+            Some(input) = self.inputs.recv() => self.take_inputs(input),
+            events = self.outside.backends.next_events() => self.give(Event::Probe(events)),
+            () = self.alarm.sleep(wait) => {}
+        }
+        self.do_what_is_due();
     }
 
     fn now(&self) -> Now {
@@ -171,7 +189,7 @@ impl Daemon {
         match input {
             Input::Event(event) => self.give(event),
             Input::Trust(trust) => {
-                self.outside.connector.set_trust(trust);
+                self.outside.network().connector.set_trust(trust);
                 self.give(Event::TrustReloaded(Ok(())));
             }
             Input::LocalSocket(listener) => self.serve_locally(listener),
@@ -183,8 +201,11 @@ impl Daemon {
             Input::AskReadiness(reply) => {
                 let _ = reply.send(self.agent.reasons_not_ready());
             }
-            Input::AskRefresh(reply) => self.folder.refresh(reply),
-            Input::Refreshed(reply) => self.awaiting_pause.push(reply),
+            Input::Request(request, asker) => {
+                if let Some(id) = self.outside.replies.open(asker) {
+                    self.give(Event::Request(id, request));
+                }
+            }
         }
     }
 
@@ -192,8 +213,8 @@ impl Daemon {
         if let Some(earlier) = &self.local_server {
             earlier.abort();
         }
-        if let Ok(listener) = UnixListener::from_std(listener) {
-            self.local_server = Some(spawn_local(http::serve(listener, Audience::Local, self.inbox.clone())));
+        if let (Ok(listener), Some(folder)) = (UnixListener::from_std(listener), &self.folder) {
+            self.local_server = Some(spawn_local(control::serve(listener, self.inbox.clone(), folder.clone())));
         }
     }
 
@@ -206,16 +227,13 @@ impl Daemon {
             self.give(Event::Tick);
             logs::tick(now);
         }
-        if !self.awaiting_pause.is_empty() && !self.agent.offers_a_paused_gpu() {
-            for reply in self.awaiting_pause.drain(..) {
-                let _ = reply.send(());
-            }
-        }
         if let Some(systemd) = &mut self.systemd {
             systemd.ping_if_due(now);
         }
         if now >= self.next_tidy {
-            self.outside.connections.forget_ended();
+            if let Some(network) = &mut self.outside.network {
+                network.connections.forget_ended();
+            }
             crate::os::ffi::return_free_memory();
             self.next_tidy = now + TIDY_INTERVAL.min(now);
         }

@@ -7,7 +7,8 @@ use tokio::task::{JoinHandle, spawn_local};
 use super::drivers::connections::Connections;
 use super::drivers::pairing::PairingConnection;
 use super::inbox::Inbox;
-use super::threads::disk::{Disk, Job};
+use super::replies::Replies;
+use super::threads::disk::Disk;
 use super::threads::sheets::SheetWatcher;
 use crate::net::Connector;
 use crate::observe::logs;
@@ -16,30 +17,45 @@ use meris_core::agent::command::{Command, PairingCommand};
 use meris_core::agent::event::Event;
 use meris_core::protocol::close::Fatal;
 
+/// An agent that a command runs has only the drivers that its request needs.
 pub struct Outside {
     pub backends: Backends,
-    pub connections: Connections,
-    pub connector: Rc<Connector>,
+    pub replies: Replies,
+    pub network: Option<Network>,
+    pub disk: Option<Disk>,
+    pub sheets: Option<SheetWatcher>,
     /// Set once the agent has finished, to the server's reason if the server stopped it.
     pub exit: Option<Option<Fatal>>,
-    pairing: PairingConnection,
-    disk: Disk,
-    sheets: SheetWatcher,
     check: Option<JoinHandle<()>>,
     inbox: Inbox,
 }
 
-impl Outside {
-    pub fn new(backends: Backends, connector: Connector, disk: Disk, sheets: SheetWatcher, inbox: &Inbox) -> Self {
+pub struct Network {
+    pub connector: Rc<Connector>,
+    pub connections: Connections,
+    pairing: PairingConnection,
+}
+
+impl Network {
+    pub fn new(connector: Connector, inbox: &Inbox) -> Self {
         let connector = Rc::new(connector);
         Self {
-            backends,
             connections: Connections::new(connector.clone(), inbox.clone()),
             pairing: PairingConnection::new(connector.clone(), inbox.clone()),
             connector,
+        }
+    }
+}
+
+impl Outside {
+    pub fn new(backends: Backends, inbox: &Inbox) -> Self {
+        Self {
+            backends,
+            replies: Replies::default(),
+            network: None,
+            disk: None,
+            sheets: None,
             exit: None,
-            disk,
-            sheets,
             check: None,
             inbox: inbox.clone(),
         }
@@ -48,12 +64,22 @@ impl Outside {
     pub fn execute(&mut self, command: Command) {
         match command {
             Command::Probe(command) => self.backends.execute(command),
-            Command::Connect(id) => self.connections.connect(id),
-            Command::Send(id, message) => self.connections.send(id, message.0),
-            Command::Close(id, code) => self.connections.close(id, code),
-            Command::Pairing(command) => self.pair(command),
-            Command::SyncState { in_memory, unsaved } => self.disk.request(Job::Sync { in_memory, unsaved }),
-            Command::WatchSheets { codes, tokens } => self.sheets.watch(codes, tokens),
+            Command::Connect(id) => self.network().connections.connect(id),
+            Command::Send(id, message) => self.network().connections.send(id, message.0),
+            Command::Close(id, code) => self.network().connections.close(id, code),
+            Command::Pairing(PairingCommand::Connect) => self.network().pairing.connect(),
+            Command::Pairing(PairingCommand::Send { code, name }) => self.network().pairing.send(code, name),
+            Command::Pairing(PairingCommand::Disconnect) => self.network().pairing.close(),
+            Command::SaveState { state, reserves_room } => {
+                self.disk.as_ref().expect("an agent that saves has a disk").save(state, reserves_room);
+            }
+            Command::Warn(id, warning) => self.replies.warn(id, warning),
+            Command::Reply(id, reply) => self.replies.reply(id, reply),
+            Command::WatchSheets { codes, tokens } => {
+                if let Some(sheets) = &self.sheets {
+                    sheets.watch(codes, tokens);
+                }
+            }
             Command::RunCheck(command) => self.run_check(command),
             Command::Log(line) => logs::write(line.level, line.kind, &line.message, &line.fields),
             Command::SetLogLevel(level) => logs::set_level(level),
@@ -61,17 +87,8 @@ impl Outside {
         }
     }
 
-    fn pair(&mut self, command: PairingCommand) {
-        match command {
-            PairingCommand::Lock => self.disk.request(Job::LockForPairing),
-            PairingCommand::Connect => self.pairing.connect(),
-            PairingCommand::Record(pairing) => self.disk.request(Job::RecordPairing(pairing)),
-            PairingCommand::Send { code, name } => self.pairing.send(code, name),
-            PairingCommand::Unlock => {
-                self.pairing.close();
-                self.disk.request(Job::Unlock);
-            }
-        }
+    pub fn network(&mut self) -> &mut Network {
+        self.network.as_mut().expect("an agent that has sessions or a code has a network")
     }
 
     fn run_check(&mut self, command: Vec<String>) {

@@ -10,13 +10,14 @@ use anyhow::{Context, anyhow};
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 
-use super::threads::folder::Watched;
+use super::threads::folder::Claimed;
 use super::threads::sheets::WatchedFile;
 use crate::net::{Connector, listener};
 use crate::os::clock::wall_time;
 use crate::os::host;
 use crate::os::power;
-use crate::state_folder::{Folder, RunLock, RunningAgent, local_socket, pauses};
+use crate::state_folder::pauses::KeptPauses;
+use crate::state_folder::{Folder, RunLock, local_socket, pauses};
 use meris_core::agent::Facts;
 use meris_core::config::Config;
 use meris_core::state::State;
@@ -24,7 +25,7 @@ use meris_core::state::State;
 pub struct Startup {
     pub facts: Facts,
     pub state: State,
-    pub folder: Watched,
+    pub folder: Claimed,
     pub on_battery: bool,
     pub connector: Connector,
     pub ca_file: Option<WatchedFile>,
@@ -49,10 +50,8 @@ impl Startup {
 
     fn gather(config: &Config) -> anyhow::Result<Self> {
         let folder = Folder::prepare(&config.state_dir)?;
-        let lock =
+        let mut lock =
             RunLock::take(&folder).context("only one `run` can use a state folder, as two would evict each other")?;
-        // Each stamp is taken before its file is read, so that no change can fall between the two unseen.
-        let stamps = folder.stamps();
         let state = folder.load()?;
         let ca_file = config.ca_file.clone().filter(|_| config.server.is_secure()).map(WatchedFile::as_of_now);
         let connector = Connector::new(config)?;
@@ -62,22 +61,13 @@ impl Startup {
         let local_listener = local_socket::bind(&folder).ok();
         let _ = pauses::prepare(&folder);
 
-        let facts = Facts {
-            host: host::describe(),
-            memory_bytes: host::memory_bytes(),
-            boot_id: host::boot_id(),
-            pid: std::process::id(),
-        };
-        let listen = metrics_listener.as_ref().map(TcpListener::local_addr).transpose()?;
-        let note = RunningAgent { pid: facts.pid, server: config.server.to_string(), mode: config.mode, listen };
-        lock.announce(&note)?;
-
-        let boot_id = facts.boot_id.clone();
-        let pauses = pauses::read(&folder, wall_time(), &boot_id);
+        let facts = facts();
+        lock.sign(facts.pid, metrics_listener.as_ref().map(TcpListener::local_addr).transpose()?)?;
+        let pauses = KeptPauses::read(&folder, wall_time(), &facts.boot_id);
         Ok(Self {
             facts,
             state,
-            folder: Watched { folder, lock, note, boot_id, stamps, pauses, repair: Ok(()) },
+            folder: Claimed { folder, lock, pauses },
             on_battery: power::is_on_battery(&config.telemetry.sysfs_root),
             connector,
             ca_file,
@@ -85,6 +75,15 @@ impl Startup {
             local_listener,
             kubernetes_listener,
         })
+    }
+}
+
+pub fn facts() -> Facts {
+    Facts {
+        host: host::describe(),
+        memory_bytes: host::memory_bytes(),
+        boot_id: host::boot_id(),
+        pid: std::process::id(),
     }
 }
 

@@ -12,7 +12,7 @@ pub mod tcp;
 pub mod tls;
 pub mod websocket;
 
-pub use connector::{Connector, Io, Stream};
+pub use connector::{Connector, Stream};
 pub use error::NetError;
 pub use pairing::send_code;
 pub use request::request;

@@ -27,15 +27,22 @@ pub fn bind(folder: &Folder) -> Result<UnixListener, StateError> {
     bind().map_err(folder.failed("listen on", SOCKET))
 }
 
+pub fn connect(folder: &Folder) -> Result<UnixStream, StateError> {
+    let connect = || {
+        if !fs::symlink_metadata(folder.path().join(SOCKET))?.file_type().is_socket() {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        let (_open_folder, path) = short_path(folder)?;
+        connect_at_once(&SocketAddrUnix::new(path)?)
+    };
+    connect().map_err(folder.failed("reach the agent on", SOCKET))
+}
+
 /// The stream doesn't block. Nor does this call, even if the agent has stopped accepting.
-pub fn connect(folder: &Folder) -> io::Result<UnixStream> {
-    if !exists(folder) {
-        return Err(io::ErrorKind::NotFound.into());
-    }
-    let (_open_folder, path) = short_path(folder)?;
+pub fn connect_at_once(address: &SocketAddrUnix) -> io::Result<UnixStream> {
     let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
     let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
-    rustix::net::connect(&socket, &SocketAddrUnix::new(path)?)?;
+    rustix::net::connect(&socket, address)?;
     Ok(socket.into())
 }
 

@@ -11,4 +11,5 @@ mod tests;
 
 pub use self::error::StateError;
 pub use self::folder::Folder;
-pub use self::run_lock::{RunLock, RunningAgent};
+pub use self::run_lock::{COMMAND_PATIENCE, CommandLock, RunLock};
+pub use self::state_file::StateWriter;

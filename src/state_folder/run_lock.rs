@@ -1,65 +1,64 @@
-//! One `run` to a folder, and how other commands find it.
+//! Whoever holds `run.lock` is the only writer of the state: `run`, or else one command.
+//!
+//! `run` locks the folder itself too. That tells it from a command, shows to the service's group, and keeps a second
+//! agent out even if the file is deleted.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::File;
 use std::io::ErrorKind;
 use std::net::SocketAddr;
-use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::Path;
+use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use super::folder::{is_locked, lock_within};
+use super::folder::{is_at, is_locked, lock_within};
 use super::{Folder, StateError};
-use crate::os::files::read_limited;
-use meris_core::config::Mode;
 
 const RUN_LOCK: &str = "run.lock";
-/// Another command holds the lock for a moment when it checks whether an agent runs.
+/// A command holds the folder's lock for a moment when it checks whether an agent runs.
 const PATIENCE: Duration = Duration::from_millis(500);
+/// Longer than a `pair` keeps the lock, and shorter than systemd waits for a service to start.
+pub const COMMAND_PATIENCE: Duration = Duration::from_secs(80);
 /// The note is padded to this and written in place, so that a restart on a full disk needs no new block.
 const NOTE_BYTES: usize = 4096;
 
-/// The note in `run.lock`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct RunningAgent {
-    pub pid: u32,
-    pub server: String,
-    pub mode: Mode,
-    pub listen: Option<SocketAddr>,
-}
-
-/// Locks the folder itself as well as `run.lock`, so that deleting that file lets no second agent in.
 pub struct RunLock {
     folder: Folder,
     locked_folder: File,
     locked_file: File,
+    note: String,
 }
 
 impl RunLock {
+    /// Waits for a command that is at work, and not for another agent.
     pub fn take(folder: &Folder) -> Result<Self, StateError> {
         let locked_folder = lock_folder(folder)?;
-        let locked_file = folder.lock(RUN_LOCK, PATIENCE)?;
-        Ok(Self { folder: folder.clone(), locked_folder, locked_file })
+        let locked_file = folder.lock(RUN_LOCK, COMMAND_PATIENCE)?;
+        Ok(Self { folder: folder.clone(), locked_folder, locked_file, note: String::new() })
     }
 
-    pub fn announce(&self, agent: &RunningAgent) -> Result<(), StateError> {
-        let note = serde_json::to_string(agent).expect("it has only string keys");
-        let padded = format!("{note:NOTE_BYTES$}");
-        self.locked_file.write_all_at(padded.as_bytes(), 0).map_err(self.folder.failed("write", RUN_LOCK))
+    /// Notes in the file who holds it, and the port that it got.
+    pub fn sign(&mut self, pid: u32, listen: Option<SocketAddr>) -> Result<(), StateError> {
+        self.note = json!({"pid": pid, "listen": listen}).to_string();
+        self.write_note()
     }
 
     /// Makes and locks the folder and the file again, if they have been deleted.
-    pub fn restore(&mut self, agent: &RunningAgent) -> Result<(), StateError> {
-        if is_at(&self.locked_file, &self.folder.path().join(RUN_LOCK)) {
-            return Ok(());
-        }
+    pub fn restore(&mut self) -> Result<(), StateError> {
         if !is_at(&self.locked_folder, self.folder.path()) {
             self.folder.make_if_missing()?;
             self.locked_folder = lock_folder(&self.folder)?;
         }
+        if is_at(&self.locked_file, &self.folder.path().join(RUN_LOCK)) {
+            return Ok(());
+        }
         self.locked_file = self.folder.lock(RUN_LOCK, PATIENCE)?;
-        self.announce(agent)
+        self.write_note()
+    }
+
+    fn write_note(&self) -> Result<(), StateError> {
+        let padded = format!("{:NOTE_BYTES$}", self.note);
+        self.locked_file.write_all_at(padded.as_bytes(), 0).map_err(self.folder.failed("write", RUN_LOCK))
     }
 }
 
@@ -72,32 +71,24 @@ fn lock_folder(folder: &Folder) -> Result<File, StateError> {
     }
 }
 
-fn is_at(file: &File, path: &Path) -> bool {
-    match (file.metadata(), fs::metadata(path)) {
-        (Ok(open), Ok(named)) => open.dev() == named.dev() && open.ino() == named.ino(),
-        _ => false,
+/// The lock of a command that has found no agent, and does the work itself.
+pub struct CommandLock {
+    _file: File,
+}
+
+impl CommandLock {
+    /// Doesn't wait, as whoever has the lock may be an agent that is starting, and can then be asked.
+    pub fn take(folder: &Folder) -> Result<Self, StateError> {
+        Ok(Self { _file: folder.lock(RUN_LOCK, Duration::ZERO)? })
     }
 }
 
-impl RunningAgent {
-    /// `None` if no agent runs on this folder. An error if one may, and its note can't be read.
-    pub fn find(folder: &Folder) -> Result<Option<Self>, StateError> {
-        let folder_is_locked = File::open(folder.path()).map(|opened| is_locked(&opened));
-        let not_announced = || std::io::Error::new(ErrorKind::ResourceBusy, "an agent is just starting");
-        let read = || match folder.open(RUN_LOCK, OpenOptions::new().read(true)) {
-            Ok(file) if is_locked(&file) => {
-                let note = read_limited(file, 1 << 20)?;
-                serde_json::from_slice(&note).map(Some).map_err(|_| not_announced())
-            }
-            // The service's group can see the folder's lock, though it can't open the file.
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => match folder_is_locked {
-                Ok(false) => Ok(None),
-                _ => Err(error),
-            },
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
-            _ if matches!(folder_is_locked, Ok(true)) => Err(not_announced()),
-            _ => Ok(None),
-        };
-        read().map_err(folder.failed("read", RUN_LOCK))
+impl Folder {
+    pub fn is_locked_by_an_agent(&self) -> Result<bool, StateError> {
+        match File::open(self.path()) {
+            Ok(opened) => Ok(is_locked(&opened)),
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(false),
+            Err(error) => Err(self.failed("read", "")(error)),
+        }
     }
 }

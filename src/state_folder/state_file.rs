@@ -1,112 +1,34 @@
 //! Loads and saves the state: `state.json` with the tokens, and `faults.json` beside it.
 
-use std::fs::{self, File};
-use std::time::Duration;
+use std::collections::HashSet;
 
 use super::{Folder, StateError};
-use crate::os::files::Stamp;
-use meris_core::state::{Change, Device, Faults, FormatError, Merged, Pairing, State, Unpairing, merge};
+use meris_core::agent::event::Saved;
+use meris_core::protocol::Token;
+use meris_core::state::{Faults, FormatError, State};
 
 const STATE: &str = "state.json";
 const FAULTS: &str = "faults.json";
-const UNPAIRINGS: &str = "unpaired.json";
-/// What a running agent had in memory when it found `state.json` damaged.
+/// What a running agent had in memory when it found that it must not overwrite `state.json`.
 const RESCUED: &str = "state.json.rescued";
 const RESERVE: &str = "state.json.reserve";
-const WRITE_LOCK: &str = "write.lock";
-const PAIRING_LOCK: &str = "pairing.lock";
-const ROOM_FOR_A_TOKEN: u64 = 8 << 10;
-const WRITE_LOCK_PATIENCE: Duration = Duration::from_secs(10);
+const ROOM_FOR_A_TOKEN: usize = 8 << 10;
 
 impl Folder {
-    /// Differs after any change to the stored state.
-    pub fn stamps(&self) -> [Stamp; 2] {
-        [STATE, FAULTS].map(|name| Stamp::of(&self.path().join(name)))
-    }
-
     pub fn load(&self) -> Result<State, StateError> {
-        let mut state = self.load_tokens()?.unwrap_or_default();
+        let mut state = self.load_tokens()?;
         state.faults = self.load_faults();
         Ok(state)
     }
 
-    /// For a command. Applies `changes` to what is on the disk now, and says whether that changed anything.
-    pub fn update(&self, changes: &[Change]) -> Result<bool, StateError> {
-        let _lock = self.lock(WRITE_LOCK, WRITE_LOCK_PATIENCE)?;
-        let before = self.load()?;
-        let mut state = before.clone();
-        for change in changes {
-            state.apply(change);
-        }
-        self.note_unpairings(changes)?;
-        self.free_reserved_room(changes);
-        self.save(&before, &state)?;
-        Ok(state != before)
-    }
-
-    /// For the running agent. Saves its changes and any token that the disk has lost, and reads what commands wrote.
-    pub fn sync(&self, in_memory: &State, unsaved: &[Change]) -> Result<Merged, StateError> {
-        self.make_if_missing()?;
-        let _lock = self.lock(WRITE_LOCK, WRITE_LOCK_PATIENCE)?;
-        let stored = self.load_or_rescue_tokens(in_memory)?;
-        let file_exists = stored.is_some();
-        let mut before = stored.unwrap_or_default();
-        before.faults = self.load_faults();
-        let on_disk = if file_exists { Some(before.clone()) } else { None };
-
-        let merged = merge(on_disk, in_memory, unsaved, &self.load_unpairings());
-        self.free_reserved_room(unsaved);
-        self.save(&before, &merged.state)?;
-        self.remove(UNPAIRINGS);
-        self.remove_needless_rescue(&merged.state);
-        Ok(merged)
-    }
-
-    /// Stores that a code is about to be sent, and holds the disk space that its token will take.
-    pub fn record_pairing(&self, pairing: &Pairing) -> Result<(), StateError> {
-        self.reserve_room()?;
-        self.update(&[Change::Sending(pairing.clone())])?;
-        Ok(())
-    }
-
-    /// Held from choosing a code until its answer is stored, so that `pair` and `run` never pair one session twice.
-    pub fn lock_for_pairing(&self, patience: Duration) -> Result<File, StateError> {
-        self.lock(PAIRING_LOCK, patience)
-    }
-
-    fn load_tokens(&self) -> Result<Option<State>, StateError> {
-        let Some(bytes) = self.read(STATE)? else { return Ok(None) };
+    fn load_tokens(&self) -> Result<State, StateError> {
+        let Some(bytes) = self.read(STATE)? else { return Ok(State::default()) };
         let path = self.path().join(STATE);
         let copy = self.path().join(RESCUED);
         match State::parse(&bytes) {
-            Ok(state) => Ok(Some(state)),
+            Ok(state) => Ok(state),
             Err(FormatError::Damaged(_)) if copy.exists() => Err(StateError::Rescued { path, copy }),
             Err(cause) => Err(StateError::Format { path, cause }),
-        }
-    }
-
-    /// A damaged file is never overwritten, as somebody may be editing it. The tokens are saved beside it instead.
-    fn load_or_rescue_tokens(&self, in_memory: &State) -> Result<Option<State>, StateError> {
-        let loaded = self.load_tokens();
-        let is_damaged = loaded.as_ref().is_err_and(StateError::is_damage);
-        if !is_damaged || in_memory.devices.is_empty() {
-            return loaded;
-        }
-        let bytes = in_memory.to_bytes();
-        if self.read(RESCUED)?.as_ref() != Some(&bytes) {
-            self.replace(RESCUED, &bytes)?;
-        }
-        // Loaded again for the error that names the copy.
-        self.load_tokens()
-    }
-
-    /// The copy stays for as long as it has a token that `saved` lacks.
-    fn remove_needless_rescue(&self, saved: &State) {
-        let Ok(Some(bytes)) = self.read(RESCUED) else { return };
-        let Ok(rescued) = State::parse(&bytes) else { return };
-        let is_saved = |device: &Device| saved.devices.iter().any(|other| other.token == device.token);
-        if rescued.devices.iter().all(is_saved) {
-            self.remove(RESCUED);
         }
     }
 
@@ -121,58 +43,101 @@ impl Folder {
             }
             Err(error) => error.to_string(),
         };
-        Faults { xids: Vec::new(), unreadable: Some(problem) }
+        Faults { unreadable: Some(problem), ..Faults::default() }
+    }
+}
+
+/// For whoever holds the run lock.
+pub struct StateWriter {
+    folder: Folder,
+    /// Every token that this process has had. Any other on the disk was put there by hand.
+    own_tokens: HashSet<Token>,
+    /// Those that the disk should have.
+    saved_tokens: HashSet<Token>,
+}
+
+impl StateWriter {
+    pub fn new(folder: Folder, loaded: &State) -> Self {
+        Self { folder, own_tokens: tokens(loaded), saved_tokens: tokens(loaded) }
     }
 
-    /// Writes only the files whose content differs from `before`.
-    fn save(&self, before: &State, state: &State) -> Result<(), StateError> {
-        if state == before {
-            return Ok(());
+    /// Writes only the files that differ from `state`. `reserves_room` first holds the space that a token will take.
+    pub fn save(&mut self, state: &State, reserves_room: bool) -> Result<Saved, StateError> {
+        self.own_tokens.extend(tokens(state));
+        self.folder.make_if_missing()?;
+        let on_disk = self.load_or_rescue(state)?;
+
+        let bytes = state.to_bytes();
+        let ends_a_pairing = on_disk.pending.iter().any(|pairing| !state.pending.contains(pairing));
+        if reserves_room {
+            self.reserve(bytes.len() + ROOM_FOR_A_TOKEN)?;
+        } else if ends_a_pairing {
+            self.folder.remove(RESERVE);
+        }
+        if bytes != on_disk.to_bytes() {
+            self.folder.replace(STATE, &bytes)?;
+        }
+        let restored = self.lost_devices(state, &on_disk);
+        self.saved_tokens = tokens(state);
+        self.remove_needless_rescue();
+
+        let faults = self.folder.load_faults();
+        if faults.unreadable.is_none() && faults.to_bytes() != state.faults.to_bytes() {
+            self.folder.replace(FAULTS, &state.faults.to_bytes())?;
+        }
+        Ok(Saved { restored, faults_unreadable: faults.unreadable })
+    }
+
+    /// A damaged file is never overwritten, as somebody may be editing it. Nor is one with a token that we have never
+    /// had, such as a backup. Our own tokens are saved beside it instead.
+    fn load_or_rescue(&self, state: &State) -> Result<State, StateError> {
+        let loaded = self.load_if_ours();
+        if !loaded.as_ref().is_err_and(StateError::forbids_overwriting) || state.devices.is_empty() {
+            return loaded;
         }
         let bytes = state.to_bytes();
-        if bytes != before.to_bytes() {
-            self.replace(STATE, &bytes)?;
+        if self.folder.read(RESCUED)?.as_ref() != Some(&bytes) {
+            self.folder.replace(RESCUED, &bytes)?;
         }
-        if state.faults.xids != before.faults.xids && before.faults.unreadable.is_none() {
-            self.replace(FAULTS, &state.faults.to_bytes())?;
-        }
-        Ok(())
+        // Loaded again for the error that names the copy.
+        self.load_if_ours()
     }
 
-    fn load_unpairings(&self) -> Vec<Unpairing> {
-        // Where this can't be read the token is kept, which is the mistake that can be undone.
-        let bytes = self.read(UNPAIRINGS).ok().flatten().unwrap_or_default();
-        serde_json::from_slice(&bytes).unwrap_or_default()
-    }
-
-    fn note_unpairings(&self, changes: &[Change]) -> Result<(), StateError> {
-        for change in changes {
-            let Change::Unpaired { server, owner } = change else { continue };
-            let unpairing = Unpairing { server: server.clone(), owner: owner.clone() };
-            let mut unpairings = self.load_unpairings();
-            if !unpairings.contains(&unpairing) {
-                unpairings.push(unpairing);
-                self.replace(UNPAIRINGS, &serde_json::to_vec(&unpairings).expect("it has only string keys"))?;
-            }
+    fn load_if_ours(&self) -> Result<State, StateError> {
+        let on_disk = self.folder.load_tokens()?;
+        if !tokens(&on_disk).is_subset(&self.own_tokens) {
+            return Err(StateError::Replaced { path: self.folder.path().join(STATE) });
         }
-        Ok(())
+        Ok(on_disk)
     }
 
-    pub(super) fn reserve_room(&self) -> Result<(), StateError> {
-        let size = fs::metadata(self.path().join(STATE)).map_or(0, |file| file.len()) + ROOM_FOR_A_TOKEN;
+    /// The names of the devices whose tokens were saved once, and are missing from the disk.
+    fn lost_devices(&self, state: &State, on_disk: &State) -> Vec<String> {
+        let lost_tokens = &self.saved_tokens - &tokens(on_disk);
+        let lost = state.devices.iter().filter(|device| lost_tokens.contains(&device.token));
+        lost.map(|device| device.name.clone()).collect()
+    }
+
+    /// The copy stays for as long as it has a token that is neither saved nor forgotten on purpose.
+    fn remove_needless_rescue(&self) {
+        let Ok(Some(bytes)) = self.folder.read(RESCUED) else { return };
+        if State::parse(&bytes).is_ok_and(|rescued| tokens(&rescued).is_subset(&self.own_tokens)) {
+            self.folder.remove(RESCUED);
+        }
+    }
+
+    fn reserve(&self, size: usize) -> Result<(), StateError> {
         // Random, as a compressing file system would store zeros in no space.
-        let filler: Vec<u8> = (0..size).map(|_| fastrand::u8(..)).collect();
-        let written = self.write_anew(RESERVE, &filler);
+        let mut filler = vec![0; size];
+        fastrand::fill(&mut filler);
+        let written = self.folder.write_anew(RESERVE, &filler);
         if written.is_err() {
-            self.remove(RESERVE);
+            self.folder.remove(RESERVE);
         }
-        written.map_err(self.failed("make room for a token in", ""))
+        written.map_err(self.folder.failed("make room for a token in", ""))
     }
+}
 
-    fn free_reserved_room(&self, changes: &[Change]) {
-        let ends_a_pairing = |change: &Change| matches!(change, Change::Paired(..) | Change::Abandoned(_));
-        if changes.iter().any(ends_a_pairing) {
-            self.remove(RESERVE);
-        }
-    }
+fn tokens(state: &State) -> HashSet<Token> {
+    state.devices.iter().map(|device| device.token.clone()).collect()
 }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use proptest::prelude::*;
 
 use super::*;
-use meris_core::config::Mode;
+use crate::os::files::Stamp;
 use meris_core::protocol::Token;
 use meris_core::state::*;
 use meris_core::testing::{SERVER, damaged, device, seeded};
@@ -18,8 +18,14 @@ fn folder() -> (tempfile::TempDir, Folder) {
     (place, folder)
 }
 
-fn paired(token: &str) -> [Change; 1] {
-    [Change::Paired(device(Owner::Host, token), None)]
+fn paired(token: &str) -> State {
+    let mut state = State::default();
+    state.apply(&Change::Paired(device(Owner::Host, token), None));
+    state
+}
+
+fn writer(folder: &Folder) -> StateWriter {
+    StateWriter::new(folder.clone(), &folder.load().unwrap_or_default())
 }
 
 #[test]
@@ -32,8 +38,11 @@ fn a_version_1_file_opens_whole() {
 #[test]
 fn a_token_is_stored_for_its_owners_eyes_only_and_goes_to_no_other_server() {
     let (_place, folder) = folder();
-    assert!(folder.update(&paired("a")).unwrap());
-    assert!(!folder.update(&paired("a")).unwrap(), "nothing changes the second time");
+    writer(&folder).save(&paired("a"), false).unwrap();
+    let stamp = || Stamp::of(&folder.path().join("state.json"));
+    let before = stamp();
+    writer(&folder).save(&paired("a"), false).unwrap();
+    assert_eq!(stamp(), before, "nothing is written the second time");
 
     let state = folder.load().unwrap();
     assert!(state.device(SERVER, &Owner::Host).is_some() && state.device("https://other.test", &Owner::Host).is_none());
@@ -48,7 +57,7 @@ fn a_damaged_or_newer_file_is_an_error_that_quotes_nothing_and_is_never_overwrit
     for (text, expected) in cases {
         let (_place, folder) = folder();
         fs::write(folder.path().join("state.json"), text).unwrap();
-        let error = folder.update(&paired("a")).unwrap_err().to_string();
+        let error = writer(&folder).save(&paired("a"), false).unwrap_err().to_string();
         assert!(error.contains(expected) && error.contains("state.json") && !error.contains("mw_"), "{error}");
         assert_eq!(fs::read_to_string(folder.path().join("state.json")).unwrap(), text);
     }
@@ -56,14 +65,13 @@ fn a_damaged_or_newer_file_is_an_error_that_quotes_nothing_and_is_never_overwrit
 
 #[test]
 fn no_link_in_the_folder_is_followed() {
-    for name in ["state.json", "state.json.new", "state.json.reserve", "write.lock", "run.lock"] {
+    for name in ["state.json", "state.json.new", "state.json.reserve", "run.lock"] {
         let (place, folder) = folder();
         let target = place.path().join("target");
         fs::write(&target, VERSION_1).unwrap();
         symlink(&target, folder.path().join(name)).unwrap();
 
-        let worked =
-            folder.reserve_room().is_ok() && folder.update(&paired("a")).is_ok() && RunLock::take(&folder).is_ok();
+        let worked = writer(&folder).save(&paired("a"), true).is_ok() && RunLock::take(&folder).is_ok();
 
         assert_eq!(worked, name.starts_with("state.json."), "{name}");
         assert_eq!(fs::read_to_string(&target).unwrap(), VERSION_1);
@@ -71,26 +79,33 @@ fn no_link_in_the_folder_is_followed() {
 }
 
 #[test]
-fn writers_at_once_lose_no_token() {
+fn a_backup_that_is_put_back_under_a_running_agent_is_not_overwritten() {
     let (_place, folder) = folder();
-    std::thread::scope(|scope| {
-        for number in 0..8 {
-            let (folder, id) = (&folder, number.to_string());
-            scope.spawn(move || folder.update(&[Change::Paired(device(Owner::Gpu(id.clone()), &id), None)]).unwrap());
-        }
-    });
-    assert_eq!(folder.load().unwrap().devices.len(), 8);
+    let mut writer = writer(&folder);
+    writer.save(&paired("a"), false).unwrap();
+    fs::write(folder.path().join("state.json"), VERSION_1).unwrap();
+
+    assert!(writer.save(&paired("a"), false).unwrap_err().to_string().contains("restart the agent"));
+    assert_eq!(fs::read_to_string(folder.path().join("state.json")).unwrap(), VERSION_1);
+    assert_eq!(fs::read(folder.path().join("state.json.rescued")).unwrap(), paired("a").to_bytes());
 }
 
 #[test]
-fn the_running_agent_is_found_only_while_it_holds_the_lock() {
+fn the_lock_has_one_holder_and_only_an_agent_counts_as_running() {
     let (_place, folder) = folder();
-    let agent = RunningAgent { pid: 1, server: SERVER.into(), mode: Mode::PerHost, listen: "[::1]:1".parse().ok() };
-    let lock = RunLock::take(&folder).unwrap();
-    lock.announce(&agent).unwrap();
-    assert_eq!(RunningAgent::find(&folder).unwrap(), Some(agent));
-    drop(lock);
-    assert_eq!(RunningAgent::find(&folder).unwrap(), None);
+    let command = CommandLock::take(&folder).unwrap();
+    assert!(CommandLock::take(&folder).is_err_and(|error| error.is_busy()));
+    assert!(!folder.is_locked_by_an_agent().unwrap());
+
+    std::thread::scope(|scope| {
+        let agent = scope.spawn(|| RunLock::take(&folder));
+        while !folder.is_locked_by_an_agent().unwrap() {
+            std::thread::yield_now();
+        }
+        drop(command);
+        let _agent = agent.join().unwrap().expect("an agent waits for a command");
+        assert!(CommandLock::take(&folder).is_err_and(|error| error.is_busy()));
+    });
 }
 
 #[test]
@@ -104,33 +119,29 @@ fn resuming_one_gpu_after_releasing_all_leaves_the_others_released() {
 #[test]
 fn a_deleted_lock_file_or_folder_admits_no_second_agent_and_comes_back() {
     let (_place, folder) = folder();
-    let agent = RunningAgent { pid: 1, server: SERVER.into(), mode: Mode::PerHost, listen: None };
     let mut lock = RunLock::take(&folder).unwrap();
 
     fs::remove_file(folder.path().join("run.lock")).unwrap();
     assert!(RunLock::take(&folder).is_err_and(|error| error.is_busy()));
-    assert!(RunningAgent::find(&folder).is_err(), "the agent isn't taken for gone");
-    lock.restore(&agent).unwrap();
-    assert_eq!(RunningAgent::find(&folder).unwrap().as_ref(), Some(&agent));
+    assert!(folder.is_locked_by_an_agent().unwrap(), "the agent isn't taken for gone");
 
     fs::remove_dir_all(folder.path()).unwrap();
-    lock.restore(&agent).unwrap();
-    assert_eq!(RunningAgent::find(&folder).unwrap(), Some(agent));
+    lock.restore().unwrap();
+    assert!(folder.is_locked_by_an_agent().unwrap() && CommandLock::take(&folder).is_err());
 }
 
 #[test]
-fn sync_restores_a_deleted_folder_but_not_an_unpaired_token() {
+fn a_save_restores_a_deleted_folder_and_calls_no_new_or_forgotten_token_restored() {
     let (_place, folder) = folder();
-    folder.update(&paired("a")).unwrap();
-    let in_memory = folder.load().unwrap();
+    let mut writer = writer(&folder);
+    assert!(writer.save(&paired("a"), false).unwrap().restored.is_empty());
 
     fs::remove_dir_all(folder.path()).unwrap();
-    assert_eq!(folder.sync(&in_memory, &[]).unwrap().restored, ["paired-host"]);
-    assert_eq!(folder.load().unwrap(), in_memory);
+    assert_eq!(writer.save(&paired("a"), false).unwrap().restored, ["paired-host"]);
+    assert_eq!(folder.load().unwrap(), paired("a"));
 
-    folder.update(&[Change::Unpaired { server: SERVER.into(), owner: Owner::Host }]).unwrap();
-    assert_eq!(folder.sync(&in_memory, &[]).unwrap().state.devices, []);
-    assert!(!folder.path().join("unpaired.json").exists(), "a later loss is a loss again");
+    assert!(writer.save(&State::default(), false).unwrap().restored.is_empty());
+    assert_eq!(folder.load().unwrap().devices, []);
 }
 
 #[test]
@@ -140,7 +151,9 @@ fn faults_are_stored_beside_the_tokens_and_a_damaged_list_costs_no_token() {
     let faults = Faults::parse(version_1.as_bytes()).unwrap();
     fs::write(folder.path().join("state.json"), VERSION_1).unwrap();
 
-    folder.update(&[Change::XidSeen(faults.xids[0].clone())]).unwrap();
+    let mut state = folder.load().unwrap();
+    state.apply(&Change::XidSeen(faults.xids[0].clone()));
+    writer(&folder).save(&state, false).unwrap();
     assert_eq!(fs::read_to_string(folder.path().join("faults.json")).unwrap(), version_1);
     assert_eq!(fs::read_to_string(folder.path().join("state.json")).unwrap(), VERSION_1);
 
@@ -157,7 +170,7 @@ fn stored_pauses(folder: &Folder) -> Pauses {
 #[test]
 fn a_commands_pause_lasts_while_its_lock_is_held_and_leaves_no_file() {
     let (_place, folder) = folder();
-    let pause = Pause { command: Some("game".into()), ..Pause::starting(Timestamp::UNIX_EPOCH) };
+    let pause = Pause { command: Some("game".into()), uid: Some(1000), ..Pause::starting(Timestamp::UNIX_EPOCH) };
     let lock = pauses::add(&folder, &pause).unwrap().lock.unwrap();
     assert_eq!(stored_pauses(&folder).list, [pause]);
 
@@ -171,18 +184,75 @@ fn a_damaged_pause_is_never_no_pause_and_only_unpause_all_clears_it() {
     let (_place, folder) = folder();
     pauses::prepare(&folder).unwrap();
     let file = folder.path().join("pauses/1.json");
-    let damages: [&dyn Fn(); 3] =
-        [&|| fs::write(&file, "").unwrap(), &|| fs::write(&file, r#"{"version": 2}"#).unwrap(), &|| {
-            symlink("../state.json", &file).unwrap()
-        }];
+    let damages: [&dyn Fn(); 5] = [
+        &|| fs::create_dir(&file).unwrap(),
+        &|| fs::create_dir_all(file.join("inner")).unwrap(),
+        &|| fs::write(&file, "").unwrap(),
+        &|| fs::write(&file, r#"{"version": 2}"#).unwrap(),
+        &|| symlink("../state.json", &file).unwrap(),
+    ];
     for damage in damages {
         damage();
-        pauses::end(&folder, &Unpause { scope: Scope::WithoutId, gpus: Vec::new() }).unwrap();
+        pauses::end(&folder, &Unpause { scope: Scope::WithoutId { uid: 0 }, gpus: Vec::new() }).unwrap();
         assert!(stored_pauses(&folder).unreadable.unwrap().contains("unpause --all"));
 
         pauses::end(&folder, &Unpause { scope: Scope::All, gpus: Vec::new() }).unwrap();
         assert_eq!(stored_pauses(&folder), Pauses::default());
     }
+}
+
+/// Writes the files as a script would, with no regard for the limits.
+fn write_pauses(folder: &Folder, count: usize, pause: &Pause) {
+    pauses::prepare(folder).unwrap();
+    for number in 0..count {
+        fs::write(folder.path().join(format!("pauses/{number}.json")), pause.to_bytes()).unwrap();
+    }
+}
+
+#[test]
+fn pauses_that_have_ended_count_against_no_limit() {
+    let (_place, folder) = folder();
+    let now = Timestamp::UNIX_EPOCH;
+    write_pauses(&folder, 1100, &Pause { until: Some(now), ..Pause::starting(now) });
+    pauses::add(&folder, &Pause::starting(now)).unwrap();
+    assert_eq!((stored_pauses(&folder).list.len(), stored_pauses(&folder).unreadable), (1, None));
+}
+
+#[test]
+fn pauses_past_a_limit_are_not_loaded_and_unpause_all_ends_every_one() {
+    let plain = Pause::starting(Timestamp::UNIX_EPOCH);
+    let large = Pause { gpus: Some(vec!["a".into(); 3000]), ..plain.clone() };
+    for (count, pause, loaded) in [(2100, &plain, 1024), (20, &large, 1)] {
+        let (_place, folder) = folder();
+        write_pauses(&folder, count, pause);
+        let stored = stored_pauses(&folder);
+        assert!(stored.list.len() == loaded && stored.unreadable.is_some());
+        assert!(pauses::add(&folder, pause).is_err());
+
+        assert_eq!(pauses::end(&folder, &Unpause { scope: Scope::All, gpus: Vec::new() }).unwrap(), count);
+        assert_eq!(stored_pauses(&folder), Pauses::default());
+    }
+}
+
+#[test]
+fn the_agents_pauses_outlast_their_folder_even_if_a_command_makes_it_again_first() {
+    let (_place, folder) = folder();
+    let now = Timestamp::UNIX_EPOCH;
+    pauses::add(&folder, &Pause::starting(now)).unwrap();
+    let lock = pauses::add(&folder, &Pause { command: Some("game".into()), ..Pause::starting(now) }).unwrap().lock;
+    let mut kept = pauses::KeptPauses::read(&folder, now, "boot");
+
+    fs::remove_dir_all(folder.path()).unwrap();
+    pauses::add(&folder, &Pause::starting(now)).unwrap();
+    assert!(kept.notice_a_lost_folder());
+    kept.read_again(now);
+    kept.store_the_rest().unwrap();
+    assert_eq!((kept.pauses().list.len(), stored_pauses(&folder).list.len()), (3, 3));
+
+    lock.unwrap().unlock().unwrap();
+    assert!(kept.any_command_has_ended());
+    kept.read_again(now);
+    assert!(!kept.has_a_command());
 }
 
 #[test]

@@ -231,16 +231,20 @@ fn a_lost_reply_is_reported_even_if_the_try_with_a_new_code_is_killed_too() {
 }
 
 #[test]
-fn a_reply_that_comes_after_sigterm_is_stored_or_its_code_stays_pending() {
-    let server = Server::start();
-    let rig = Rig::new(&server.url);
-    rig.sheet(CODE);
-    let mut agent = rig.start();
-    let request = server.request();
-    agent.process.signal(Signal::TERM);
-    request.issue("mw_late");
-    agent.process.exits(0);
-    assert!(column(&rig.state()["pending"], "code") == [CODE] || rig.token() == "mw_late");
+fn a_reply_that_is_due_at_a_signal_is_stored() {
+    let cases: [(&[&str], _); 3] =
+        [(&["run"], Signal::TERM), (&["pair", CODE], Signal::TERM), (&["pair", CODE], Signal::HUP)];
+    for_each_at_once(cases, |(command, signal)| {
+        let server = Server::start();
+        let rig = Rig::new(&server.url);
+        rig.sheet(CODE);
+        let mut process = rig.spawn(command);
+        let request = server.request();
+        process.signal(signal);
+        request.issue("mw_late");
+        process.exits(0);
+        assert_eq!(rig.token(), "mw_late");
+    });
 }
 
 #[test]
@@ -302,4 +306,23 @@ fn pause_takes_the_gpu_back_before_it_waits_for_the_disk() {
     fs::remove_file(rig.path("mark")).unwrap();
     pause.exits(0);
     assert!(steps().ends_with(".json\nsync pauses\n"), "{}", steps());
+}
+
+#[test]
+fn a_disk_that_does_not_answer_stalls_neither_a_pause_nor_the_exit() {
+    let sandbox = Sandbox::start();
+    let rig = Rig::per_card(&sandbox.url, &["", ""]);
+    rig.pair(&sandbox);
+    rig.pair(&sandbox);
+    rig.start_until(&["connected"; 2]).stop();
+    // With another server's port, the steps are the disk's alone. The third is in the first save.
+    let mut agent = start_with_fault(rig.command(&["run"]), &rig, &Sandbox::start(), "slow", 3);
+    sandbox.wait_for_device("rig-gpu0", |device| device["connections"] == 2);
+    sandbox.wait_for_device("rig-gpu1", |device| device["connections"] == 2);
+
+    sandbox.remove("rig-gpu0");
+    wait_until("the disk to stall", || rig.path("mark").exists());
+    rig.run(&["pause", "--gpu", "0"]).exits(0);
+    sandbox.remove("rig-gpu1");
+    agent.exits(41);
 }

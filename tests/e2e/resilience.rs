@@ -1,13 +1,13 @@
 //! The state folder misbehaves under a running agent, and commands miss the agent.
 
-use std::fs::{self, File};
+use std::fs;
 
 use serde_json::json;
 
 use crate::support::agent::column;
 use crate::support::rig::{Rig, gpu_id};
 use crate::support::sandbox::Sandbox;
-use crate::support::{assert_says, for_each_at_once, wait_for, wait_until};
+use crate::support::{assert_says, for_each_at_once, wait_until};
 
 #[test]
 fn a_deleted_file_or_folder_costs_no_token_no_session_and_no_code() {
@@ -72,37 +72,20 @@ fn without_its_lock_file_the_agent_is_still_found_and_still_alone() {
 }
 
 #[test]
-fn a_disk_that_does_not_answer_stalls_neither_a_pause_nor_the_exit() {
-    let sandbox = Sandbox::start();
-    let rig = Rig::per_card(&sandbox.url, &["", ""]);
-    rig.offer_codes(&sandbox, 2);
-    let mut agent = rig.start_until(&["connected"; 2]);
-    // Every write to the state now waits for this lock.
-    let lock = File::open(rig.path("state/write.lock")).unwrap();
-    lock.lock().unwrap();
-
-    sandbox.remove("rig-gpu0");
-    agent.wait_for_states(&["removed", "connected"]);
-    rig.run(&["pause", "--gpu", "0"]).exits(0);
-    sandbox.remove("rig-gpu1");
-    agent.process.exits(41);
-}
-
-#[test]
-fn release_and_pause_fail_where_the_agent_uses_another_folder() {
+fn commands_change_and_spend_nothing_beside_an_agent_on_another_folder() {
     let sandbox = Sandbox::start();
     let mut rig = Rig::paired(&sandbox);
-    let agent = rig.start_until(&["connected"]);
-    let (theirs, other) = (rig.path("state"), rig.path("other"));
-    rig.set("metrics.listen", agent.address).set("state_dir", other);
-    for command in ["release", "pause"] {
-        // A command waits only 500 ms for a port on which there may be no agent, which a busy machine can miss.
-        let mut refused = wait_for(&format!("{command} to notice the agent"), || {
-            let mut process = rig.run(&[command]);
-            if process.wait().success() { None } else { Some(process) }
-        });
-        refused.exits(1).says(&[theirs.to_str().unwrap(), "--state-dir"]);
+    let _agent = rig.start_until(&["connected"]);
+    let (theirs, other, code) = (rig.path("state"), rig.path("other"), sandbox.code());
+    rig.set("state_dir", &other);
+    for command in [&["release"][..], &["pause"], &["unpause"], &["resume"], &["status"], &["pair", &code]] {
+        rig.run(command).exits(1).says(&[theirs.to_str().unwrap(), other.to_str().unwrap(), "--state-dir"]);
     }
+    rig.run(&["pause", "--", "echo", "started"]).exits(0).says(&["started", "may still be offered"]);
+    assert_eq!((other.exists(), sandbox.pairings()), (false, [1, 0]));
+
+    rig.run(&["pair", &code, "--state-dir", other.to_str().unwrap()]).exits(0).says(&["warning: an agent"]);
+    rig.run(&["pause", "--state-dir", theirs.to_str().unwrap()]).exits(0);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::support::agent::{Agent, column};
 use crate::support::rig::{NO_SERVER, Rig, gpu_id};
 use crate::support::sandbox::Sandbox;
-use crate::support::{process, wait_until};
+use crate::support::{for_each_at_once, process, wait_until};
 
 /// Another rig, with other GPUs and a copy of this one's state.
 fn clone_of(original: &Rig, sandbox: &Sandbox) -> Rig {
@@ -59,7 +59,7 @@ fn resume_adopts_a_foreign_token_after_a_gpu_swap() {
     let sandbox = Sandbox::start();
     let swapped = clone_of(&Rig::paired(&sandbox), &sandbox);
     let agent = swapped.start_until(&["foreign"]);
-    swapped.run(&["resume"]).exits(0).says(&["adopted"]);
+    swapped.run(&["resume", "--adopt"]).exits(0).says(&["adopted"]);
     agent.wait_for_states(&["connected"]);
     wait_until("the new GPU to be recorded", || swapped.devices()[0]["gpu_uuids"] == json!(["GPU-other"]));
     assert_eq!(sandbox.pairings(), [1, 0]);
@@ -109,7 +109,7 @@ fn a_corrupt_or_newer_file_is_an_error_and_is_never_overwritten() {
 
 #[test]
 fn a_link_in_the_folder_is_never_followed() {
-    for name in ["state.json", "state.json.new", "write.lock", "pairing.lock", "run.lock"] {
+    for name in ["state.json", "state.json.new", "run.lock"] {
         let rig = Rig::new(NO_SERVER);
         let target = rig.path("precious");
         fs::write(&target, "precious").unwrap();
@@ -181,4 +181,35 @@ fn the_tokens_of_a_damaged_file_outlast_the_agent_that_has_them() {
     rig.run(&["run"]).exits(1).says(&["damaged", "state.json.rescued"]);
     fs::rename(rig.path("state/state.json.rescued"), file).unwrap();
     rig.start_until(&["connected"]);
+}
+
+#[test]
+fn what_an_earlier_unpair_has_left_neither_brings_a_token_back_nor_takes_one() {
+    let sandbox = Sandbox::start();
+    let rig = Rig::new(&sandbox.url);
+    fs::create_dir(rig.path("state")).unwrap();
+    fs::write(rig.path("state/unpaired.json"), json!([{"server": sandbox.url, "owner": "host"}]).to_string()).unwrap();
+    let agent = rig.start_until(&["unpaired"]);
+    rig.pair(&sandbox);
+    fs::remove_file(rig.path("state/state.json")).unwrap();
+    wait_until("the token to be saved again", || rig.devices().len() == 1);
+    agent.wait_for_states(&["connected"]);
+}
+
+#[test]
+fn commands_at_once_with_no_agent_take_turns() {
+    let sandbox = Sandbox::start();
+    let rig = Rig::per_card(&sandbox.url, &[""; 4]);
+    for_each_at_once(0..4, |_| rig.pair(&sandbox));
+    assert_eq!(column(&rig.state()["devices"], "name"), ["rig-gpu0", "rig-gpu1", "rig-gpu2", "rig-gpu3"]);
+}
+
+#[test]
+fn a_fatal_mistake_in_the_settings_is_an_error_in_the_journal() {
+    let mut rig = Rig::new(NO_SERVER);
+    let journal = fs::File::create(rig.path("journal")).unwrap();
+    let stream = journal.metadata().map(|file| format!("{}:{}", file.dev(), file.ino())).unwrap();
+    let mut run = rig.set("busy.windw", "5s").command(&["run"]);
+    assert_eq!(run.env("JOURNAL_STREAM", stream).stderr(journal).status().unwrap().code(), Some(2));
+    assert!(fs::read_to_string(rig.path("journal")).unwrap().starts_with("<3>error: "));
 }

@@ -21,7 +21,7 @@ pub fn unlike_gpus(config: &Config, inventory: &Inventory) -> Option<String> {
 }
 
 pub fn unmatched_selector(config: &Config, inventory: &Inventory) -> Option<String> {
-    // No GPU is looked for then.
+    // While every GPU is released, no backend runs, so a selector would seem to name nothing.
     if inventory.released.all {
         return None;
     }

@@ -4,14 +4,19 @@ use std::fmt;
 use std::path::PathBuf;
 
 use super::probing::ProbeCommand;
+use super::requests::Reply;
 use crate::config::LogLevel;
 use crate::protocol::Code;
 use crate::protocol::close::Fatal;
-use crate::state::{Change, Pairing, State};
+use crate::state::State;
 
 /// Names a session's connection too, as a session opens no new one until the last has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SessionId(pub u64);
+
+/// Ties a reply to its request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RequestId(pub u64);
 
 #[derive(Debug)]
 pub enum Command {
@@ -21,11 +26,15 @@ pub enum Command {
     /// Closes with this code, or gives up opening.
     Close(SessionId, u16),
     Pairing(PairingCommand),
-    /// Saves `unsaved`, and reads the stored state back. Only one is under way at a time.
-    SyncState {
-        in_memory: Box<State>,
-        unsaved: Vec<Change>,
+    /// Only one is under way at a time.
+    SaveState {
+        state: Box<State>,
+        /// Also holds the disk space that one more token will take, and fails if there is none.
+        reserves_room: bool,
     },
+    /// Something that the maker of this request should hear before the reply.
+    Warn(RequestId, String),
+    Reply(RequestId, Reply),
     /// Reads these sheets now, and again whenever they change.
     WatchSheets {
         codes: Option<PathBuf>,
@@ -39,14 +48,16 @@ pub enum Command {
     Exit(Option<Fatal>),
 }
 
-/// The steps of one pairing, in order.
+/// The network's part in one pairing.
 #[derive(Debug)]
 pub enum PairingCommand {
-    Lock,
     Connect,
-    Record(Pairing),
-    Send { code: Code, name: String },
-    Unlock,
+    Send {
+        code: Code,
+        name: String,
+    },
+    /// Closes the connection unused.
+    Disconnect,
 }
 
 /// A message for the server. Its `Debug` hides it, as `hello` holds the token.

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::command::SessionId;
+use super::command::{RequestId, SessionId};
 use super::probing::ProbeEvent;
+use super::requests::Request;
 use crate::config::Config;
 use crate::protocol::messages::ServerMessage;
 use crate::protocol::pairing_reply::Outcome;
 use crate::protocol::{Code, Token};
-use crate::state::{Merged, Pauses};
+use crate::state::Pauses;
 
 /// The time of an event, on both clocks.
 #[derive(Clone, Copy, Debug)]
@@ -41,12 +42,12 @@ pub enum Event {
     Probe(Vec<ProbeEvent>),
     Connection(SessionId, ConnectionEvent),
     Pairing(PairingEvent),
+    /// What a command asks. It gets one `Command::Reply`, unless the agent exits first.
+    Request(RequestId, Request),
 
-    /// Something has written or deleted the stored state.
-    StateFileChanged,
-    /// The answer to `Command::SyncState`.
-    StateSynced(Result<Box<Merged>, String>),
-    /// The state folder's lock or socket is gone and can't be made again, or is back.
+    /// The answer to `Command::SaveState`.
+    StateSaved(Result<Saved, String>),
+    /// The state folder may have changed, so the state is saved again if need be. An error says what is missing there and can't be put back.
     FolderChecked(Result<(), String>),
     CodesRead(Result<CodeSheet, String>),
     TokensRead(Result<TokenSheet, String>),
@@ -90,13 +91,17 @@ pub enum ConnectionEvent {
 /// The answers to the `PairingCommand`s.
 #[derive(Debug)]
 pub enum PairingEvent {
-    Locked,
-    /// A `pair` command is at work.
-    LockBusy,
-    LockFailed(String),
     Connected(Result<(), String>),
-    Recorded(Result<(), String>),
     Answered(Outcome),
+}
+
+/// What a save found on the disk.
+#[derive(Debug, Default, PartialEq)]
+pub struct Saved {
+    /// The names of the devices whose tokens the disk had lost.
+    pub restored: Vec<String>,
+    /// Why the file of faults can't be read, and so wasn't written.
+    pub faults_unreadable: Option<String>,
 }
 
 /// What `pairing.codes_file` holds for this host. A missing file is an empty sheet.

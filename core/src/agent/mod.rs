@@ -12,6 +12,8 @@ mod outbox;
 pub mod pairing;
 pub mod probing;
 mod reload;
+pub mod requests;
+mod role;
 pub mod sessions;
 #[cfg(test)]
 mod simulation;
@@ -24,11 +26,13 @@ use self::command::{Command, LogLine, SessionId};
 use self::event::{ConnectionEvent, Event, Now, PairingEvent};
 use self::gpu_log::GpuLog;
 use self::gpus::Inventory;
-use self::lending::{Lending, Reason, Situation};
+use self::lending::{Lending, Situation};
 use self::outbox::{Outbox, Topic};
 use self::pairing::{Need, Pairer};
 use self::probing::{GpuRead, ProbeEvent, Prober};
 use self::reload::Reloads;
+use self::requests::Requests;
+pub use self::role::{Role, Survey};
 use self::sessions::plan::{Slot, plan};
 use self::sessions::{Sessions, token_news};
 use self::storage::Storage;
@@ -36,12 +40,14 @@ use crate::config::{Config, LogLevel, OnFatal};
 use crate::protocol::close::Fatal;
 use crate::protocol::messages::Host;
 use crate::state::{Change, Pauses, State, XidFault};
-use crate::status::Status;
+use crate::status::{BackendReport, GpuReport, Status};
 
 /// Readings and connection events come in bursts, one for each GPU. A burst gets one review, this long after its
 /// start, so that the cost grows with the number of GPUs and not with its square.
 const BURST: Duration = Duration::from_millis(25);
 const SHUTDOWN_DEADLINE: Duration = Duration::from_millis(1500);
+/// While a token is at stake: the 20 s that a pairing reply may take, and time to save it.
+const SHUTDOWN_DEADLINE_FOR_A_TOKEN: Duration = Duration::from_secs(25);
 /// A sheet may hold a code for a removed device, so an exit waits for the sheets, though not on a dead mount for ever.
 const SHEET_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -55,6 +61,7 @@ pub struct Facts {
 
 pub struct Agent {
     config: Config,
+    role: Role,
     facts: Facts,
     out: Outbox,
     storage: Storage,
@@ -64,6 +71,7 @@ pub struct Agent {
     lending: Lending,
     sessions: Sessions,
     pairer: Pairer,
+    requests: Requests,
     reloads: Reloads,
     /// When the last event came.
     uptime: Duration,
@@ -75,19 +83,25 @@ pub struct Agent {
 #[derive(Clone, Copy)]
 struct Shutdown {
     deadline: Duration,
+    deadline_for_a_token: Duration,
     cause: Option<Fatal>,
 }
 
 impl Agent {
     /// The state and the pauses are given here, as no GPU may be offered before they are known.
-    pub fn new(config: Config, facts: Facts, state: State, pauses: Pauses, seed: u64) -> Self {
+    pub fn new(config: Config, role: Role, facts: Facts, state: State, pauses: Pauses, seed: u64) -> Self {
         let mut out = Outbox::default();
         let mut lending = Lending::default();
         lending.rules.paused.pauses = pauses;
+        let mut inventory = Inventory::new(&config, &state, facts.memory_bytes);
+        if role != Role::Run {
+            lending.ask_no_rules();
+            inventory.read_unwanted_gpus_too();
+        }
         Self {
-            inventory: Inventory::new(&config, &state, facts.memory_bytes),
             prober: Prober::new(&config),
-            pairer: Pairer::new(&config, seed, &mut out),
+            pairer: Pairer::new(&config, role == Role::Run, seed, &mut out),
+            requests: Requests::default(),
             storage: Storage::new(state),
             gpu_log: GpuLog::default(),
             sessions: Sessions::new(seed),
@@ -95,8 +109,10 @@ impl Agent {
             uptime: Duration::ZERO,
             review_at: Some(Duration::ZERO),
             shutdown: None,
+            inventory,
             lending,
             config,
+            role,
             facts,
             out,
         }
@@ -104,9 +120,11 @@ impl Agent {
 
     /// When the next `Event::Tick` is due. It is never more than a second away.
     pub fn deadline(&self) -> Duration {
-        let shutdown = self.shutdown.map(|shutdown| shutdown.deadline);
+        let shutdown = self.shutdown.map(|shutdown| self.exit_deadline(shutdown));
+        let reading =
+            if self.reads_gpus() { self.prober.deadline(&self.config) } else { self.uptime + Duration::from_secs(1) };
         let others = [self.sessions.deadline(), self.pairer.deadline(self.uptime), self.review_at, shutdown];
-        others.into_iter().flatten().fold(self.prober.deadline(&self.config), Duration::min)
+        others.into_iter().flatten().fold(reading, Duration::min)
     }
 
     pub fn handle(&mut self, now: Now, event: Event) -> Vec<Command> {
@@ -142,10 +160,20 @@ impl Agent {
         view::reasons_not_ready(&self.sessions, &self.inventory)
     }
 
-    /// Whether an open connection still offers a GPU that a pause covers. `pause` waits until none does.
-    pub fn offers_a_paused_gpu(&self) -> bool {
-        let mut offered = self.sessions.reports().flat_map(|session| &session.offered_gpus);
-        offered.any(|id| self.lending.standing(id).is_some_and(|gpu| gpu.holds.contains_key(&Reason::Paused)))
+    /// Whether every GPU has been read or has failed, and has been judged since.
+    pub fn has_read_every_gpu(&self) -> bool {
+        self.review_at.is_none() && self.inventory.started && self.prober.has_tried_every_gpu(&self.inventory)
+    }
+
+    pub fn into_survey(self, now: Now) -> Survey {
+        Survey {
+            status: self.view(now),
+            gpus: GpuReport::all(now.uptime, &self.inventory, &self.lending),
+            backends: BackendReport::all(&self.inventory, &[]),
+            slots: self.plan(),
+            inventory: self.inventory,
+            time: now.uptime,
+        }
     }
 
     /// Passes an event to the part that it concerns.
@@ -155,9 +183,12 @@ impl Agent {
             Event::Probe(events) => self.probe(now, events),
             Event::Connection(id, event) => self.handle_connection(now, id, event),
             Event::Pairing(event) => self.handle_pairing(now, event),
-            Event::StateFileChanged => self.storage.read_again(),
-            Event::StateSynced(result) => self.storage.synced(now.uptime, result, &mut self.out),
-            Event::FolderChecked(result) => self.out.warn(Topic::Folder, result.err()),
+            Event::Request(id, request) => self.requests.add(now.uptime, id, request),
+            Event::StateSaved(result) => self.storage.save_ended(now.uptime, result, &mut self.out),
+            Event::FolderChecked(result) => {
+                self.out.warn(Topic::Folder, result.err());
+                self.storage.save_again();
+            }
             Event::TrustReloaded(result) => self.out.warn(Topic::Trust, result.err()),
             Event::CodesRead(sheet) => self.pairer.codes_read(now.uptime, &self.config, sheet, &mut self.out),
             Event::TokensRead(sheet) => self.pairer.tokens_read(sheet, &mut self.out),
@@ -177,14 +208,31 @@ impl Agent {
         self.judge_gpus(now);
         self.plan_sessions(now);
         self.advance_pairing(now);
+        while self.advance_requests(now) {
+            self.judge_gpus(now);
+            self.plan_sessions(now);
+        }
+        self.pair_unasked(now);
         let (sessions, mut context) = self.sessions(now);
         sessions.tick(&mut context);
-        self.lending.rules.check.run_if_due(now.uptime, &self.config.lend, &mut self.out);
-        self.storage.advance(now.uptime, &mut self.out);
+        if self.role == Role::Run {
+            self.lending.rules.check.run_if_due(now.uptime, &self.config.lend, &mut self.out);
+        }
+        if self.role != Role::Survey {
+            self.storage.advance(now.uptime, &mut self.out);
+        }
         self.exit_if_finished(now);
     }
 
+    /// `release` must work on a driver that hangs, so a command opens none without need.
+    fn reads_gpus(&self) -> bool {
+        self.role != Role::Command || self.requests.have_needed_gpus
+    }
+
     fn probe(&mut self, now: Now, events: Vec<ProbeEvent>) {
+        if !self.reads_gpus() {
+            return;
+        }
         let update = self.prober.handle(now.uptime, &self.config, &mut self.inventory, events);
         for command in update.commands {
             self.out.push(Command::Probe(command));
@@ -220,14 +268,20 @@ impl Agent {
         lending.judge_all(&situation, out);
     }
 
+    fn plan(&self) -> Vec<Slot> {
+        plan(&self.config, &self.inventory, &self.lending, self.storage.state(), &self.sessions.token_use())
+    }
+
     fn plan_sessions(&mut self, now: Now) {
         self.store_token_news();
-        let mut slots = Vec::new();
-        if self.shutdown.is_none() {
-            slots =
-                plan(&self.config, &self.inventory, &self.lending, self.storage.state(), &self.sessions.token_use());
+        let mut slots = if self.shutdown.is_none() { self.plan() } else { Vec::new() };
+        if self.role == Role::Run {
+            self.pairer.set_needs(slots.iter().filter_map(need_of).collect());
+        } else {
+            for slot in &mut slots {
+                role::leave_closed(slot, &self.config.server.to_string(), self.storage.state());
+            }
         }
-        self.pairer.set_needs(slots.iter().filter_map(need_of).collect());
         let (sessions, mut context) = self.sessions(now);
         sessions.assign(slots, &mut context);
 
@@ -260,11 +314,43 @@ impl Agent {
     }
 
     fn handle_pairing(&mut self, now: Now, event: PairingEvent) {
+        // Whatever the answer is, it gets its time to be saved.
+        if let Some(shutdown) = &mut self.shutdown {
+            shutdown.deadline = now.uptime + SHUTDOWN_DEADLINE;
+        }
         let (pairer, _, mut context) = self.pairer(now);
         pairer.handle(event, &mut context);
     }
 
     fn advance_pairing(&mut self, now: Now) {
+        let (pairer, _, mut context) = self.pairer(now);
+        pairer.advance(&mut context);
+    }
+
+    /// Says whether a request took a step.
+    fn advance_requests(&mut self, now: Now) -> bool {
+        if self.requests.is_empty() {
+            return false;
+        }
+        let slots = self.plan();
+        self.requests.advance(&mut requests::Context {
+            now: now.uptime,
+            role: self.role,
+            is_stopping: self.shutdown.is_some(),
+            config: &self.config,
+            inventory: &self.inventory,
+            prober: &self.prober,
+            lending: &self.lending,
+            slots: &slots,
+            sessions: &self.sessions,
+            pairer: &mut self.pairer,
+            storage: &mut self.storage,
+            out: &mut self.out,
+        })
+    }
+
+    /// Pairs from the sheets and the settings. A command's code goes ahead of those.
+    fn pair_unasked(&mut self, now: Now) {
         let (pairer, sessions, mut context) = self.pairer(now);
         pairer.take_listed_tokens(&mut context, |token| sessions.stop_of(token).is_some());
         // A session that has just taken a token needs no code.
@@ -272,7 +358,7 @@ impl Agent {
             self.plan_sessions(now);
         }
         let (pairer, _, mut context) = self.pairer(now);
-        pairer.advance(&mut context);
+        pairer.start_if_due(&mut context);
     }
 
     fn reload(&mut self, now: Now, read: Result<Box<Config>, String>) {
@@ -298,10 +384,20 @@ impl Agent {
     }
 
     fn begin_shutdown(&mut self, now: Now, cause: Option<Fatal>) {
-        self.shutdown.get_or_insert(Shutdown { deadline: now.uptime + SHUTDOWN_DEADLINE, cause });
+        self.shutdown.get_or_insert(Shutdown {
+            deadline: now.uptime + SHUTDOWN_DEADLINE,
+            deadline_for_a_token: now.uptime + SHUTDOWN_DEADLINE_FOR_A_TOKEN,
+            cause,
+        });
         self.pairer.stop();
         // The state may have been deleted since the last look, and this is the last chance to put it back.
-        self.storage.read_again();
+        self.storage.save_again();
+    }
+
+    fn exit_deadline(&self, shutdown: Shutdown) -> Duration {
+        let token_is_at_stake =
+            self.pairer.awaits_the_servers_reply() || self.storage.unsaved_tokens().next().is_some();
+        if token_is_at_stake { shutdown.deadline_for_a_token } else { shutdown.deadline }
     }
 
     fn exit_if_finished(&mut self, now: Now) {
@@ -312,9 +408,8 @@ impl Agent {
             }
             return;
         };
-        let is_at_work =
-            self.sessions.has_connections() || self.pairer.has_a_code_under_way() || self.storage.has_work_left();
-        if is_at_work && now.uptime < shutdown.deadline {
+        let has_work = !self.pairer.is_idle() || !self.requests.is_empty() || !self.storage.is_saved();
+        if (has_work || self.sessions.has_connections()) && now.uptime < self.exit_deadline(shutdown) {
             return;
         }
         for name in self.storage.unsaved_tokens() {
@@ -330,7 +425,7 @@ impl Agent {
     fn reason_to_give_up(&mut self, now: Now) -> Option<Fatal> {
         let fatal = self.sessions.all_stopped()?;
         let awaits_sheets = !self.pairer.sheets_have_been_read() && now.uptime < SHEET_PATIENCE;
-        if self.config.on_fatal == OnFatal::Hold || awaits_sheets {
+        if self.config.on_fatal == OnFatal::Hold || awaits_sheets || !self.requests.is_empty() {
             return None;
         }
         let (pairer, sessions, context) = self.pairer(now);

@@ -1,132 +1,151 @@
-//! The agent's copy of the state: what is on the disk, plus the changes that haven't reached it yet.
+//! The state, of which the agent is the only writer, and how much of it has reached the disk.
 
 use std::time::Duration;
 
 use super::command::{Command, LogLine};
+use super::event::Saved;
 use super::outbox::{Outbox, Topic};
 use crate::config::LogLevel;
-use crate::state::{Change, Merged, State, XidFault};
+use crate::state::{Change, State, XidFault};
 
 const RETRY_AFTER: Duration = Duration::from_secs(1);
-/// A sync that takes this long is worth a warning. The agent goes on meanwhile.
-const SLOW_SYNC: Duration = Duration::from_secs(15);
+/// A save that takes this long is worth a warning. The agent goes on meanwhile.
+pub const SLOW_SAVE: Duration = Duration::from_secs(15);
+pub const DISK_IS_SILENT: &str = "the state folder's disk has not answered for 15 s; check it";
+
+/// Counts the changes, so that one can wait for the save that carries a certain change.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Revision(u64);
 
 pub struct Storage {
     state: State,
-    unsaved: Vec<Change>,
-    /// The disk may hold something that `state` doesn't, or lack something that it does.
-    needs_sync: bool,
-    sync: Option<Sync>,
-    /// Set while the last sync has failed.
-    retry_at: Option<Duration>,
+    latest: Revision,
+    saved: Revision,
+    save: Option<Save>,
+    /// Set while the last save has failed.
+    failure: Option<Failure>,
+    /// A code is about to be sent, so the next save must also reserve the room for its token.
+    needs_room: bool,
+    /// The names of the devices whose tokens exist only in memory.
+    unsaved_tokens: Vec<(Revision, String)>,
 }
 
-/// A sync that is under way.
-struct Sync {
+/// A save that is under way.
+struct Save {
     started: Duration,
-    /// How many of the unsaved changes it carries.
-    changes: usize,
+    revision: Revision,
+}
+
+struct Failure {
+    revision: Revision,
+    error: String,
+    retry_at: Duration,
 }
 
 impl Storage {
-    /// It syncs once at the start, which clears the notes of any `unpair` that ran before the agent did.
+    /// `state` is what the disk holds.
     pub fn new(state: State) -> Self {
-        Self { state, unsaved: Vec::new(), needs_sync: true, sync: None, retry_at: None }
+        Self {
+            state,
+            latest: Revision::default(),
+            saved: Revision::default(),
+            save: None,
+            failure: None,
+            needs_room: false,
+            unsaved_tokens: Vec::new(),
+        }
     }
 
     pub fn state(&self) -> &State {
         &self.state
     }
 
+    pub fn revision(&self) -> Revision {
+        self.latest
+    }
+
     /// Takes effect at once, and is saved as soon as the disk allows.
     pub fn change(&mut self, change: Change) {
         self.state.apply(&change);
-        self.unsaved.push(change);
-        self.needs_sync = true;
+        self.save_again();
+        match change {
+            Change::Sending(_) => self.needs_room = true,
+            Change::Paired(device, _) => self.unsaved_tokens.push((self.latest, device.name)),
+            _ => {}
+        }
     }
 
-    /// Saved even if it is stored already, as a `resume` that we haven't read yet may just have cleared it.
     pub fn record_xid(&mut self, fault: XidFault) {
-        let being_saved = self.sync.as_ref().map_or(0, |sync| sync.changes);
-        let is_the_same = |change: &Change| matches!(change, Change::XidSeen(other) if other.is_same_as(&fault));
-        if !self.unsaved[being_saved..].iter().any(is_the_same) {
+        if !self.state.faults.xids.iter().any(|known| known.is_same_as(&fault)) {
             self.change(Change::XidSeen(fault));
         }
     }
 
-    pub fn read_again(&mut self) {
-        self.needs_sync = true;
+    /// For when the disk may have lost something. A file that is as it should be isn't written.
+    pub fn save_again(&mut self) {
+        self.latest.0 += 1;
     }
 
-    /// Whether the disk and this copy agree, so that a code can safely be spent.
-    pub fn is_current(&self) -> bool {
-        !self.needs_sync && self.sync.is_none()
+    pub fn is_saved(&self) -> bool {
+        self.saved == self.latest
     }
 
-    /// A failing disk is worth waiting for only where something would be lost.
-    pub fn has_work_left(&self) -> bool {
-        !self.unsaved.is_empty() || !(self.is_current() || self.is_failing())
+    /// How saving `revision` has ended. `None` until it has been tried.
+    pub fn outcome_of(&self, revision: Revision) -> Option<Result<(), String>> {
+        if self.saved >= revision {
+            return Some(Ok(()));
+        }
+        let failure = self.failure.as_ref().filter(|failure| failure.revision >= revision)?;
+        Some(Err(failure.error.clone()))
     }
 
-    pub fn is_failing(&self) -> bool {
-        self.retry_at.is_some()
-    }
-
-    /// The names of the devices whose tokens exist only in memory.
     pub fn unsaved_tokens(&self) -> impl Iterator<Item = &str> {
-        self.unsaved.iter().filter_map(|change| match change {
-            Change::Paired(device, _) => Some(device.name.as_str()),
-            _ => None,
-        })
+        self.unsaved_tokens.iter().map(|(_, name)| name.as_str())
     }
 
-    /// Starts a sync if one is due.
+    /// Starts a save if one is due.
     pub fn advance(&mut self, now: Duration, out: &mut Outbox) {
-        if let Some(sync) = &self.sync {
-            if now >= sync.started + SLOW_SYNC {
-                warn(out, "the state folder's disk has not answered for 15 s; check it");
+        if let Some(save) = &self.save {
+            if now >= save.started + SLOW_SAVE {
+                warn(out, DISK_IS_SILENT);
             }
             return;
         }
-        let must_wait = self.retry_at.is_some_and(|time| now < time);
-        if !self.needs_sync || must_wait {
+        let has_just_failed = |failure: &Failure| failure.revision == self.latest && now < failure.retry_at;
+        if self.is_saved() || self.failure.as_ref().is_some_and(has_just_failed) {
             return;
         }
-        self.needs_sync = false;
-        self.sync = Some(Sync { started: now, changes: self.unsaved.len() });
-        out.push(Command::SyncState { in_memory: Box::new(self.state.clone()), unsaved: self.unsaved.clone() });
+        self.save = Some(Save { started: now, revision: self.latest });
+        out.push(Command::SaveState { state: Box::new(self.state.clone()), reserves_room: self.needs_room });
+        self.needs_room = false;
     }
 
-    pub fn synced(&mut self, now: Duration, result: Result<Box<Merged>, String>, out: &mut Outbox) {
-        let Some(sync) = self.sync.take() else { return };
-        let Merged { mut state, restored } = match result {
-            Ok(merged) => *merged,
+    pub fn save_ended(&mut self, now: Duration, result: Result<Saved, String>, out: &mut Outbox) {
+        let Some(Save { revision, .. }) = self.save.take() else { return };
+        let saved = match result {
+            Ok(saved) => saved,
             Err(error) => {
                 warn(out, &error);
-                self.needs_sync = true;
-                self.retry_at = Some(now + RETRY_AFTER);
+                self.failure = Some(Failure { revision, error, retry_at: now + RETRY_AFTER });
                 return;
             }
         };
         out.warn(Topic::State, None);
-        self.retry_at = None;
-        for name in restored {
+        self.failure = None;
+        self.saved = revision;
+        self.unsaved_tokens.retain(|(stored_in, _)| *stored_in > revision);
+        self.state.faults.unreadable = saved.faults_unreadable;
+        for name in saved.restored {
             let message = format!(
                 "the token of {name} had disappeared from the state folder, and was saved again; to forget a token, \
                  run `meris-agent unpair`"
             );
             out.log(LogLine::new(LogLevel::Warn, "token restored", message));
         }
-
-        self.unsaved.drain(..sync.changes);
-        for change in &self.unsaved {
-            state.apply(change);
-        }
-        self.state = state;
     }
 }
 
 fn warn(out: &mut Outbox, problem: &str) {
-    let warning = format!("{problem} (until then, tokens are used from memory and no code is spent)");
+    let warning = format!("{problem} (until then, tokens and releases are used from memory and no code is spent)");
     out.warn(Topic::State, Some(warning));
 }

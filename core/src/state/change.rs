@@ -1,4 +1,4 @@
-//! Every edit of the state. Each can be applied twice, since one that failed to save is applied again.
+//! Every edit of the state.
 
 use std::collections::HashSet;
 

@@ -2,7 +2,6 @@
 
 mod change;
 mod faults;
-mod merge;
 mod pause;
 
 use std::collections::BTreeSet;
@@ -12,8 +11,7 @@ use telemetry_types::{Form, PciAddress};
 
 pub use self::change::Change;
 pub use self::faults::{Faults, XidFault};
-pub use self::merge::{Merged, Unpairing, merge};
-pub use self::pause::{Pause, PauseChange, Pauses, Scope, Unpause};
+pub use self::pause::{Pause, PauseChange, PauseLimit, PauseTotals, Pauses, Scope, Unpause};
 use crate::config::Mode;
 use crate::protocol::Token;
 use crate::protocol::{Code, CodeHash};
@@ -29,7 +27,7 @@ pub struct State {
     /// Codes that may have reached the server, with no answer stored yet.
     pub pending: Vec<Pairing>,
     pub spent_codes: BTreeSet<CodeHash>,
-    /// The unspent codes that the host had at each rejection, oldest first. See [`Device::rejected`].
+    /// The unspent codes that this host had when the server removed one of its devices, oldest first.
     pub spare_codes: Vec<CodeHash>,
     #[serde(rename = "cards")]
     pub gpus: Vec<KnownGpu>,
@@ -70,7 +68,10 @@ pub struct Device {
     pub token: Token,
     /// The GPUs that this host's token was last welcomed with. A cloned disk finds none of them.
     pub gpu_uuids: Vec<String>,
-    /// Set by a 4001, to the length of `spare_codes` then. Those codes may not replace this token.
+    /// `Some(n)` once the server has removed the device (close code 4001).
+    ///
+    /// A code that was lying around by then must not undo the removal, so the first `n` of [`State::spare_codes`]
+    /// are never spent on this session. A code that the owner adds later is.
     pub rejected: Option<usize>,
 }
 
@@ -179,6 +180,11 @@ impl State {
 
     pub fn device(&self, server: &str, owner: &Owner) -> Option<&Device> {
         self.devices.iter().find(|device| device.server == server && device.owner == *owner)
+    }
+
+    /// The devices that an agent with this server and mode would use.
+    pub fn devices_for(&self, server: &str, mode: Mode) -> impl Iterator<Item = &Device> {
+        self.devices.iter().filter(move |device| device.server == server && device.owner.mode() == mode)
     }
 
     pub fn pending(&self, server: &str, owner: &Owner) -> Option<&Pairing> {

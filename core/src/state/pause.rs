@@ -9,6 +9,9 @@ use crate::config::Selector;
 use crate::text::printable;
 
 const VERSION: u64 = 1;
+const MAX_PAUSES: usize = 1024;
+const MAX_GPU_NAMES: usize = 4096;
+const MAX_TEXT_BYTES: usize = 2 << 20;
 
 /// Every pause that is stored.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,6 +35,51 @@ pub struct Pause {
     pub boot_id: Option<String>,
     /// Set to the program's name where the pause lasts for as long as a command runs.
     pub command: Option<String>,
+    /// Who made it. Under sudo, that is the user who called sudo.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<u32>,
+    /// That user's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+}
+
+/// What the pauses in force add up to. Any member of the group can add pauses, and the agent must stay small.
+#[derive(Default)]
+pub struct PauseTotals {
+    pauses: usize,
+    gpu_names: usize,
+    text_bytes: usize,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum PauseLimit {
+    #[error("the limit is {MAX_PAUSES} pauses")]
+    Pauses,
+    #[error("the pauses may name {MAX_GPU_NAMES} GPUs in all")]
+    GpuNames,
+    #[error("the pauses may hold {} MiB of text in all", MAX_TEXT_BYTES >> 20)]
+    Text,
+}
+
+impl PauseTotals {
+    pub fn add(&mut self, pause: &Pause) -> Result<(), PauseLimit> {
+        let gpu_names = pause.gpus.iter().flatten().chain(&pause.except_gpus);
+        let other_texts = [&pause.id, &pause.reason, &pause.boot_id, &pause.command, &pause.user];
+        self.pauses += 1;
+        self.gpu_names += gpu_names.clone().count();
+        self.text_bytes += gpu_names.chain(other_texts.into_iter().flatten()).map(String::len).sum::<usize>();
+
+        if self.pauses > MAX_PAUSES {
+            return Err(PauseLimit::Pauses);
+        }
+        if self.gpu_names > MAX_GPU_NAMES {
+            return Err(PauseLimit::GpuNames);
+        }
+        if self.text_bytes > MAX_TEXT_BYTES {
+            return Err(PauseLimit::Text);
+        }
+        Ok(())
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -53,6 +101,8 @@ impl Pause {
             until: None,
             boot_id: None,
             command: None,
+            uid: None,
+            user: None,
         }
     }
 
@@ -82,6 +132,14 @@ impl Pause {
         }
     }
 
+    /// Who made it, in a form that is safe to show.
+    pub fn maker(&self) -> Option<String> {
+        match &self.user {
+            Some(name) => Some(printable(name)),
+            None => self.uid.map(|uid| format!("uid {uid}")),
+        }
+    }
+
     /// Why it was made, in one line that is safe to show.
     pub fn describe(&self) -> String {
         let why = match (&self.reason, &self.command) {
@@ -97,13 +155,18 @@ impl Pause {
 }
 
 /// Which pauses `unpause` ends.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Scope {
-    WithoutId,
+    /// This user's own, or for root everybody's.
+    WithoutId {
+        uid: u32,
+    },
     Id(String),
     All,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Unpause {
     pub scope: Scope,
     /// Only these GPUs are taken out of the pauses. Empty ends them whole.
@@ -148,7 +211,7 @@ impl Unpause {
             return self.scope == Scope::All;
         }
         match &self.scope {
-            Scope::WithoutId => pause.id.is_none(),
+            Scope::WithoutId { uid } => pause.id.is_none() && (*uid == 0 || pause.uid == Some(*uid)),
             Scope::Id(id) => pause.id.as_ref() == Some(id),
             Scope::All => true,
         }
@@ -160,6 +223,7 @@ mod tests {
     use super::*;
     use crate::testing::gpu;
 
+    const BY_ROOT: Scope = Scope::WithoutId { uid: 0 };
     const VERSION_1: &str = include_str!("../../../tests/fixtures/pause-v1.json");
 
     fn pause() -> Pause {
@@ -197,15 +261,33 @@ mod tests {
             let request = unpause(scope, &[]);
             [&pause(), &with_id, &of_command].map(|pause| request.apply(pause) == PauseChange::Ended)
         };
-        assert_eq!(ended(Scope::WithoutId), [true, false, false]);
+        assert_eq!(ended(BY_ROOT), [true, false, false]);
         assert_eq!(ended(Scope::Id("a".into())), [false, true, false]);
         assert_eq!(ended(Scope::Id("b".into())), [false, false, false]);
         assert_eq!(ended(Scope::All), [true, true, true]);
     }
 
     #[test]
+    fn a_bare_unpause_ends_only_the_callers_own_pauses_and_roots_ends_everybodys() {
+        let alices = Pause { uid: Some(1000), ..pause() };
+        let ended_by = |uid| unpause(Scope::WithoutId { uid }, &[]).apply(&alices) == PauseChange::Ended;
+        assert_eq!([1000, 1001, 0].map(ended_by), [true, false, true]);
+    }
+
+    #[test]
+    fn the_limits_count_all_the_pauses_together() {
+        let first_refusal = |pause: Pause| {
+            let mut totals = PauseTotals::default();
+            (1..).find_map(|count| Some((count, totals.add(&pause).err()?))).unwrap()
+        };
+        assert_eq!(first_refusal(pause()), (1025, PauseLimit::Pauses));
+        assert_eq!(first_refusal(Pause { gpus: Some(vec!["a".into(); 128]), ..pause() }), (33, PauseLimit::GpuNames));
+        assert_eq!(first_refusal(Pause { reason: Some("a".repeat(4096)), ..pause() }), (513, PauseLimit::Text));
+    }
+
+    #[test]
     fn a_gpu_taken_out_of_a_pause_of_all_leaves_the_rest_and_later_gpus_paused() {
-        let PauseChange::Narrowed(rest) = unpause(Scope::WithoutId, &["GPU-1"]).apply(&pause()) else { panic!() };
+        let PauseChange::Narrowed(rest) = unpause(BY_ROOT, &["GPU-1"]).apply(&pause()) else { panic!() };
         assert!(!rest.covers("GPU-1", &gpu(1)));
         assert!(rest.covers("GPU-9", &gpu(9)));
     }
@@ -213,7 +295,7 @@ mod tests {
     #[test]
     fn taking_out_the_last_gpu_ends_a_pause_and_another_gpu_changes_nothing() {
         let of_one = Pause { gpus: Some(vec!["GPU-1".into()]), ..pause() };
-        assert_eq!(unpause(Scope::WithoutId, &["GPU-1"]).apply(&of_one), PauseChange::Ended);
-        assert_eq!(unpause(Scope::WithoutId, &["GPU-2"]).apply(&of_one), PauseChange::Unchanged);
+        assert_eq!(unpause(BY_ROOT, &["GPU-1"]).apply(&of_one), PauseChange::Ended);
+        assert_eq!(unpause(BY_ROOT, &["GPU-2"]).apply(&of_one), PauseChange::Unchanged);
     }
 }

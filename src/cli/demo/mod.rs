@@ -15,10 +15,9 @@ use tokio::time::sleep;
 
 use self::story::Story;
 use super::{Outcome, output, success_if};
-use crate::daemon::{Daemon, stop_signal};
+use crate::daemon::{Daemon, once, stop_signal};
 use crate::net::listener;
 use crate::os::clock::Clock;
-use crate::os::process;
 use crate::sandbox::{self, Happening, Registry, simulated};
 use crate::state_folder::Folder;
 use crate::ui::client::{Access, Client};
@@ -105,9 +104,9 @@ struct Gpus {
     origin: &'static str,
 }
 
-async fn choose_gpus(config: &mut Config) -> std::io::Result<Gpus> {
-    let survey = process::survey(config, &State::default()).await?;
-    let count = survey.inventory.gpus.values().filter(|gpu| gpu.is_lendable()).count();
+async fn choose_gpus(config: &mut Config) -> anyhow::Result<Gpus> {
+    let survey = once::survey(config, State::default()).await?;
+    let count = survey.gpus.iter().filter(|gpu| gpu.lent).count();
     if count > 0 {
         return Ok(Gpus { count, origin: "this machine's own" });
     }

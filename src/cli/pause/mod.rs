@@ -1,6 +1,7 @@
 //! `pause` and `unpause`.
 
 mod end;
+mod gpus;
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
@@ -8,26 +9,33 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
-use anyhow::{anyhow, bail};
+use anyhow::{Context, anyhow, bail};
 use clap::Args;
 use jiff::tz::TimeZone;
 use serde_json::json;
-use tokio::time::timeout;
 
 use self::end::End;
+use self::gpus::Patience;
 use super::args::Format;
-use super::{Located, Outcome, lookup, output, select, success_if};
+use super::socket::{Call, Silence};
+use super::{Located, Outcome, Usage, lookup, output, success_if};
+use crate::daemon::control::{END_PATH, HOLD_PATH, REFRESH_PATH, Unstored};
 use crate::os::clock::wall_time;
+use crate::os::ffi::account;
 use crate::os::host;
 use crate::os::process::lock_holder;
-use crate::state_folder::pauses::{self, Added};
+use crate::state_folder::pauses;
 use crate::state_folder::{Folder, StateError};
 use meris_core::config::parse_duration;
 use meris_core::state::{Pause, Scope, Unpause};
 use meris_core::text::printable;
 
-const CONFIRM_PATIENCE: Duration = Duration::from_secs(2);
-const LIST_PATIENCE: Duration = Duration::from_secs(3);
+const AGENT_PATIENCE: Duration = Duration::from_secs(2);
+/// For an agent that has let one question go unanswered already.
+const STUCK_AGENT_PATIENCE: Duration = Duration::from_millis(100);
+/// A pause doesn't wait long for a hung driver to say which GPUs are meant. Ending one can.
+const PAUSE_PATIENCE: Patience = Patience { agent: AGENT_PATIENCE, drivers: Duration::from_secs(3) };
+const UNPAUSE_PATIENCE: Patience = Patience { agent: Duration::from_secs(35), drivers: Duration::from_secs(60) };
 const MAX_TEXT_BYTES: usize = 4096;
 
 #[derive(Args)]
@@ -60,7 +68,7 @@ pub struct PauseArguments {
 
 #[derive(Args)]
 pub struct UnpauseArguments {
-    /// End the pauses with this id [default: those without an id]
+    /// End the pauses with this id [default: yours that have no id, or as root everybody's]
     #[arg(long, conflicts_with = "all", allow_hyphen_values = true)]
     id: Option<String>,
     /// End every pause, a running command's too
@@ -80,47 +88,59 @@ fn limited_text(text: &str) -> Result<String, String> {
     Ok(text.to_owned())
 }
 
+/// How a pause that is in force has fared with the agent.
+enum Confirmation {
+    Given,
+    NoAgent,
+    Missing(anyhow::Error),
+}
+
 pub async fn pause(located: Located, arguments: PauseArguments) -> Outcome {
-    let folder = Folder::at(&located.location.state_dir);
-    let pause = describe_pause(&located, &arguments).await?;
-    let added = pauses::add(&folder, &pause).map_err(explain);
+    let mut pause = describe_pause(&located, &arguments)?;
+    let taken = match &located.location.doubt {
+        Some(doubt) => Err(anyhow!("nothing is paused: {doubt}")),
+        None => {
+            let patience = choose_gpus(&located, &arguments.gpu, &mut pause).await?;
+            take_back(&located, &pause, patience).await
+        }
+    };
+    if let Ok(confirmation) = &taken
+        && arguments.format.json
+    {
+        let agent_running = !matches!(confirmation, Confirmation::NoAgent);
+        let confirmed = !matches!(confirmation, Confirmation::Missing(_));
+        output::json(&json!({"pause": pause, "agent_running": agent_running, "confirmed": confirmed}))?;
+    }
 
     if let Some((program, program_arguments)) = arguments.command.split_first() {
-        // The owner's command matters more than the pause, so it starts whatever goes wrong here.
-        match hold_and_confirm(&located, added).await {
-            Ok(agent_runs) if arguments.format.json => output::json(&pause_json(&pause, agent_runs, true))?,
-            Ok(_) => {}
-            Err(error) => output::warn(format_args!("the GPUs may still be offered: {error:#}")),
+        // The owner's command matters more than the pause, so it starts whatever has gone wrong.
+        if let Err(error) | Ok(Confirmation::Missing(error)) = taken {
+            output::warn(format_args!("the GPUs may still be offered: {error:#}"));
         }
         return Ok(become_command(program, program_arguments));
     }
 
-    match confirm_and_sync(&located, added?).await {
-        Ok(agent_runs) if arguments.format.json => output::json(&pause_json(&pause, agent_runs, true))?,
-        Ok(agent_runs) => {
-            let mut text = format!("paused {}", summary(&pause, &located));
-            if !agent_runs {
-                // An agent may be running on another state folder. With its metrics port off, nothing here can
-                // detect that, so name the folder for the user to check.
-                let path = folder.path().display();
-                text += &format!("\nno agent is running on {path}; the pause applies to the next one");
-            }
-            output::say(text)?;
+    let mut text = format!("paused {}", summary(&pause, &located));
+    match taken? {
+        Confirmation::Given => {}
+        Confirmation::NoAgent => {
+            let folder = located.location.state_dir.display();
+            text += &format!("\nno agent is running on {folder}; the pause applies to the next one");
         }
-        Err(error) => {
-            if arguments.format.json {
-                output::json(&pause_json(&pause, true, false))?;
-            }
-            bail!("the pause is stored, but {error:#}");
-        }
+        Confirmation::Missing(error) => bail!("the pause is stored, but {error:#}"),
+    }
+    if !arguments.format.json {
+        output::say(text)?;
     }
     success_if(true)
 }
 
-async fn describe_pause(located: &Located, arguments: &PauseArguments) -> anyhow::Result<Pause> {
+fn describe_pause(located: &Located, arguments: &PauseArguments) -> anyhow::Result<Pause> {
     let mut pause = Pause::starting(wall_time());
     pause.id.clone_from(&arguments.id);
     pause.reason.clone_from(&arguments.reason);
+    pause.uid = Some(lookup::caller_uid());
+    pause.user = account(lookup::caller_uid()).map(|account| account.name);
     pause.command = arguments.command.first().map(|program| printable(&program.to_string_lossy()));
 
     let end = match (arguments.duration, &arguments.until) {
@@ -133,36 +153,74 @@ async fn describe_pause(located: &Located, arguments: &PauseArguments) -> anyhow
         Some(End::Reboot) => pause.boot_id = Some(host::boot_id()),
         None => {}
     }
-    if !arguments.gpu.is_empty() {
-        pause.gpus = gpus_to_pause(located, arguments).await?;
-    }
     Ok(pause)
 }
 
-/// `None` is every GPU. A command doesn't wait long for a hung driver to say which GPUs are meant.
-async fn gpus_to_pause(located: &Located, arguments: &PauseArguments) -> anyhow::Result<Option<Vec<String>>> {
-    let patience = if arguments.command.is_empty() { Duration::MAX } else { LIST_PATIENCE };
-    let Ok(ids) = timeout(patience, gpu_ids(located, &arguments.gpu)).await else {
-        output::warn(format_args!("the GPUs weren't listed within {} s, so all are paused", patience.as_secs()));
-        return Ok(None);
-    };
-    Ok(Some(ids?))
-}
-
-/// Says whether an agent runs.
-async fn hold_and_confirm(located: &Located, added: anyhow::Result<Added>) -> anyhow::Result<bool> {
-    let mut added = added?;
-    if let Some(lock) = added.lock.take() {
-        lock_holder::start(lock).map_err(|error| anyhow!("cannot start the process that holds the pause: {error}"))?;
+/// Where nobody can say which GPUs are meant, the pause stays one of every GPU. Gives the time left for the agent.
+async fn choose_gpus(located: &Located, names: &[String], pause: &mut Pause) -> anyhow::Result<Duration> {
+    match gpus::identify(located, names, PAUSE_PATIENCE).await {
+        Ok(ids) if ids.is_empty() => {}
+        Ok(ids) => pause.gpus = Some(ids),
+        Err(error) if error.is::<Usage>() => return Err(error),
+        Err(error) => {
+            output::warn(format_args!("cannot tell which GPUs are meant, so all are paused: {error:#}"));
+            if error.is::<Silence>() {
+                return Ok(STUCK_AGENT_PATIENCE);
+            }
+        }
     }
-    confirm_and_sync(located, added).await
+    Ok(AGENT_PATIENCE)
 }
 
-/// In this order, so that a busy disk doesn't keep the GPUs offered. Says whether an agent runs.
-async fn confirm_and_sync(located: &Located, added: Added) -> anyhow::Result<bool> {
-    let agent_runs = lookup::refresh(&located.location, CONFIRM_PATIENCE).await;
+async fn take_back(located: &Located, pause: &Pause, patience: Duration) -> anyhow::Result<Confirmation> {
+    let mut added = match pauses::add(&Folder::at(&located.location.state_dir), pause) {
+        Ok(added) => added,
+        Err(error) => {
+            leave_with_the_agent(located, pause, error, patience).await?;
+            return Ok(confirm(located, patience).await);
+        }
+    };
+    if let Some(lock) = added.lock.take() {
+        lock_holder::start(lock).context("cannot start the process that holds the pause")?;
+    }
+    // In this order, so that a busy disk doesn't keep the GPUs offered.
+    let confirmation = confirm(located, patience).await;
     added.sync()?;
-    agent_runs
+    Ok(confirmation)
+}
+
+/// For a pause that the disk can't take.
+async fn leave_with_the_agent(
+    located: &Located,
+    pause: &Pause,
+    error: StateError,
+    patience: Duration,
+) -> anyhow::Result<()> {
+    let call = Call::post(HOLD_PATH, pause, patience)?.only_once();
+    match call.json::<Result<(), String>>(&located.location).await {
+        Ok(Some(Ok(()))) => {
+            output::warn(format_args!(
+                "{error} (the running agent holds the pause in memory, and saves it once it can)"
+            ));
+            Ok(())
+        }
+        Ok(Some(Err(refusal))) if refusal != error.to_string() => {
+            bail!("{error}. Nor can the running agent hold the pause: {refusal}")
+        }
+        _ => Err(explain(error)),
+    }
+}
+
+async fn confirm(located: &Located, patience: Duration) -> Confirmation {
+    let refresh = async { Call::post(REFRESH_PATH, &(), patience)?.send(&located.location).await };
+    match refresh.await {
+        Ok(Some(_)) => Confirmation::Given,
+        Ok(None) => Confirmation::NoAgent,
+        Err(error) if error.is::<Silence>() => {
+            Confirmation::Missing(anyhow!("the running agent hasn't confirmed it; see its log"))
+        }
+        Err(error) => Confirmation::Missing(error),
+    }
 }
 
 /// The command takes this process's place, so its terminal, signals and exit code are its own. Returns only if it can't.
@@ -174,16 +232,29 @@ fn become_command(program: &OsString, arguments: &[OsString]) -> ExitCode {
 }
 
 pub async fn unpause(located: Located, arguments: UnpauseArguments) -> Outcome {
+    if let Some(doubt) = &located.location.doubt {
+        bail!("no pause is ended: {doubt}");
+    }
     let scope = match arguments.id {
         Some(id) => Scope::Id(id),
         None if arguments.all => Scope::All,
-        None => Scope::WithoutId,
+        None => Scope::WithoutId { uid: rustix::process::geteuid().as_raw() },
     };
-    let request = Unpause { scope, gpus: gpu_ids(&located, &arguments.gpu).await? };
+    let request = Unpause { scope, gpus: gpus::identify(&located, &arguments.gpu, UNPAUSE_PATIENCE).await? };
+
+    // The agent's come first, as it may give one a file at any moment. A stuck agent must not keep the files from
+    // being ended.
+    let asked = Call::post(END_PATH, &request, AGENT_PATIENCE)?.json::<Unstored>(&located.location).await;
+    let agent_has_answered = matches!(asked, Ok(Some(_)));
+    let unstored = asked.ok().flatten().unwrap_or_default();
     let folder = Folder::at(&located.location.state_dir);
-    let changed = pauses::end(&folder, &request).map_err(explain)?;
-    let remaining = pauses::read(&folder, wall_time(), &host::boot_id());
-    lookup::notify(&located.location).await;
+    let changed = unstored.changed + pauses::end(&folder, &request).map_err(explain)?;
+    let mut remaining = pauses::read(&folder, wall_time(), &host::boot_id());
+    remaining.list.extend(unstored.remaining);
+    if agent_has_answered {
+        // It would see the change a moment later anyway.
+        confirm(&located, AGENT_PATIENCE).await;
+    }
 
     let mut lines = vec![match changed {
         0 => "there was no such pause to end".into(),
@@ -204,15 +275,6 @@ pub async fn unpause(located: Located, arguments: UnpauseArguments) -> Outcome {
     success_if(true)
 }
 
-async fn gpu_ids(located: &Located, texts: &[String]) -> anyhow::Result<Vec<String>> {
-    if texts.is_empty() {
-        return Ok(Vec::new());
-    }
-    // A member of the group can't read the state. The agent or the driver then tells.
-    let state = Folder::at(&located.location.state_dir).load().unwrap_or_default();
-    select::gpu_ids(&located.location, located.config.as_ref(), &state, texts).await
-}
-
 fn explain(error: StateError) -> anyhow::Error {
     if error.is(ErrorKind::PermissionDenied) {
         return anyhow!("{error}, or join its group: `sudo usermod -aG meris-agent $USER`, then log in again");
@@ -224,11 +286,7 @@ fn zone(located: &Located) -> TimeZone {
     host::local_zone(located.config.as_ref())
 }
 
-fn pause_json(pause: &Pause, agent_runs: bool, confirmed: bool) -> serde_json::Value {
-    json!({"pause": pause, "agent_running": agent_runs, "confirmed": confirmed})
-}
-
-/// Which GPUs, until when, and why.
+/// Which GPUs, until when, why, and who asked.
 fn summary(pause: &Pause, located: &Located) -> String {
     let gpus = match &pause.gpus {
         Some(gpus) => gpus.join(", "),
@@ -246,5 +304,6 @@ fn summary(pause: &Pause, located: &Located) -> String {
     } else {
         "`meris-agent unpause`".into()
     };
-    format!("{} until {end}: {}", printable(&gpus), pause.describe())
+    let maker = pause.maker().map(|maker| format!(" [{maker}]")).unwrap_or_default();
+    format!("{} until {end}: {}{maker}", printable(&gpus), pause.describe())
 }

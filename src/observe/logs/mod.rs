@@ -12,6 +12,7 @@ use std::time::Duration;
 use self::limiter::Limiter;
 use self::line::Style;
 use self::queue::Queue;
+pub use self::writer::stderr_is_the_journal;
 use meris_core::config::{Log, LogLevel};
 
 static QUEUE: Queue = Queue::new();
@@ -30,7 +31,7 @@ pub fn start(log: &Log) -> io::Result<()> {
     if logger.is_some() {
         return Ok(());
     }
-    let style = Style { format: log.format, has_priority: writer::stderr_is_the_journal() };
+    let style = Style { format: log.format, has_priority: stderr_is_the_journal() };
     writer::start(&QUEUE, report_dropped)?;
     *logger = Some(Logger { level: log.level, style, limiter: Limiter::new() });
     Ok(())

@@ -16,6 +16,8 @@ use super::launch::OWN_BINARY;
 pub const DETACH_COMMAND: &str = "__detach";
 /// The first argument of the holder. Its stdin is the watched process's `stat` file, and its stdout the lock.
 pub const HOLD_COMMAND: &str = "__hold";
+/// In `/proc/PID/stat`, the state is field 3 and the number of threads field 20.
+const FIELDS_FROM_STATE_TO_THREADS: usize = 17;
 const POLL: Duration = Duration::from_millis(200);
 
 pub fn start(lock: File) -> io::Result<()> {
@@ -56,10 +58,13 @@ fn own_binary(argument: &str) -> Command {
 }
 
 fn is_alive(stat: &File) -> bool {
-    let mut line = [0; 128];
+    let mut line = [0; 512];
     let Ok(length) = stat.read_at(&mut line, 0) else { return false };
     // The line starts "PID (NAME) STATE", and the name may hold anything.
-    let name_end = line[..length].iter().rposition(|byte| *byte == b')');
-    let state = name_end.and_then(|end| line.get(end + 2));
-    !matches!(state, None | Some(b'Z' | b'X'))
+    let line = String::from_utf8_lossy(&line[..length]);
+    let Some((_, after_name)) = line.rsplit_once(") ") else { return false };
+    let is_zombie = after_name.starts_with(['Z', 'X']);
+    // A program whose first thread has ended shows as a zombie, while its other threads run on.
+    let threads = after_name.split(' ').nth(FIELDS_FROM_STATE_TO_THREADS).and_then(|count| count.parse::<u32>().ok());
+    !is_zombie || threads.is_some_and(|count| count > 1)
 }

@@ -7,9 +7,7 @@ mod child;
 mod group;
 pub mod launch;
 pub mod lock_holder;
-mod survey;
 
 pub use alarm::Alarm;
 pub use backends::Backends;
 pub use check::run_check;
-pub use survey::{Survey, survey};

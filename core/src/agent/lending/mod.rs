@@ -26,14 +26,15 @@ use self::rule::Subject;
 pub use self::rule::{Reason, Situation};
 pub use self::rules::Rules;
 use super::command::LogLine;
-use super::gpus::{Gpu, Inventory};
+use super::gpus::Gpu;
 use super::outbox::{Outbox, Topic};
-use crate::config::{Busy, Config, LogLevel};
+use crate::config::{Busy, LogLevel};
 use crate::status::GpuState;
 
 #[derive(Default)]
 pub struct Lending {
     pub rules: Rules,
+    asks_no_rules: bool,
     gpus: BTreeMap<String, Standing>,
 }
 
@@ -49,15 +50,9 @@ pub struct Standing {
 }
 
 impl Lending {
-    /// For a command that has read the GPUs once. It says which are busy, and withholds none.
-    pub fn of_one_reading(now: Duration, config: &Config, inventory: &Inventory) -> Self {
-        let mut lending = Self::default();
-        for (id, gpu) in &inventory.gpus {
-            let standing = lending.gpus.entry(id.clone()).or_default();
-            standing.busy_rule.observe(now, gpu, &config.busy);
-            standing.judge_use(now, gpu, &config.busy);
-        }
-        lending
+    /// For an agent that a command runs, which has none of the rules' facts. It only says which GPUs are busy.
+    pub fn ask_no_rules(&mut self) {
+        self.asks_no_rules = true;
     }
 
     /// The state that the GPU would have in a connected session of its own.
@@ -128,7 +123,8 @@ impl Lending {
         let settings = situation.settings_of(id, gpu);
         let subject = Subject { id, state: gpu, reading: gpu.history.reading(now.uptime), settings: &settings };
 
-        for &reason in Reason::ALL {
+        let reasons = if self.asks_no_rules { &[] } else { Reason::ALL };
+        for &reason in reasons {
             let answer = self.rules.answer(reason, situation, subject);
             let old = standing.holds.remove(&reason);
             let new = Hold::next(old, reason, answer, now, settings.lend.return_after);

@@ -14,14 +14,12 @@ use super::command::{Command, LogLine, PairingCommand};
 use super::event::{CodeSheet, PairingEvent, TokenSheet};
 use super::gpus::Inventory;
 use super::outbox::{Outbox, Topic};
-use super::storage::Storage;
+use super::storage::{DISK_IS_SILENT, Revision, SLOW_SAVE, Storage};
 use crate::config::{Config, LogLevel};
 use crate::protocol::pairing_reply::Outcome;
 use crate::protocol::{CodeHash, Token};
-use crate::state::{Change, Device, Pairing};
+use crate::state::{Change, Device, Owner, Pairing};
 use crate::status::Tally;
-
-const LOCK_RETRY: Duration = Duration::from_secs(1);
 
 /// What pairing needs from the rest of the agent.
 pub struct Context<'a> {
@@ -35,38 +33,45 @@ pub struct Context<'a> {
 /// The steps of sending one code, in the order that loses nothing.
 enum Step {
     Idle,
-    /// The lock keeps a `pair` command from working on the same session.
-    Locking,
-    /// The state is read again under the lock, as a `pair` command may just have finished.
-    Reading,
     /// Connecting comes before any write, so that an outage costs no writes.
     Connecting(Attempt),
     /// The code is stored before it is sent, so that a crash can't spend it unnoticed.
-    Recording(Attempt),
+    Recording {
+        attempt: Attempt,
+        revision: Revision,
+        since: Duration,
+    },
     Sending(Attempt),
-    /// The lock is kept until the outcome is on the disk.
-    Saving,
+    /// A command's code has had its answer, which waits to be taken.
+    Answered(Attempt, Outcome),
 }
 
 pub struct Pairer {
     step: Step,
+    /// The code under way is a command's, which reports the outcome itself.
+    is_for_a_command: bool,
     pool: Pool,
     sheets: Sheets,
     needs: Vec<Need>,
-    lock_retry_at: Duration,
+    /// Whether it sends codes that no command has given it.
+    works_unasked: bool,
     is_stopping: bool,
+    /// The tries that may have left a device in the dashboard, for sessions that have had no token since.
+    orphans: Vec<Pairing>,
     pub attempts: Tally,
 }
 
 impl Pairer {
-    pub fn new(config: &Config, seed: u64, out: &mut Outbox) -> Self {
+    pub fn new(config: &Config, works_unasked: bool, seed: u64, out: &mut Outbox) -> Self {
         let mut pairer = Self {
             step: Step::Idle,
             pool: Pool::new(seed),
             sheets: Sheets::watch(config, out),
             needs: Vec::new(),
-            lock_retry_at: Duration::ZERO,
+            is_for_a_command: false,
+            works_unasked,
             is_stopping: false,
+            orphans: Vec::new(),
             attempts: Tally::default(),
         };
         pairer.restock(Duration::ZERO, config);
@@ -117,9 +122,41 @@ impl Pairer {
         self.is_stopping = true;
     }
 
-    /// Whether stopping now could lose a code's answer.
-    pub fn has_a_code_under_way(&self) -> bool {
-        matches!(self.step, Step::Recording(_) | Step::Sending(_))
+    pub fn is_idle(&self) -> bool {
+        matches!(self.step, Step::Idle)
+    }
+
+    /// Whether stopping now could lose a token.
+    pub fn awaits_the_servers_reply(&self) -> bool {
+        matches!(self.step, Step::Sending(_))
+    }
+
+    /// The pairer must be idle. [`Self::take_outcome`] tells how it went.
+    pub fn send_for_a_command(&mut self, attempt: Attempt, out: &mut Outbox) {
+        self.is_for_a_command = true;
+        self.enter(Step::Connecting(attempt), PairingCommand::Connect, out);
+    }
+
+    pub fn take_outcome(&mut self) -> Option<(Attempt, Outcome)> {
+        match std::mem::replace(&mut self.step, Step::Idle) {
+            Step::Answered(attempt, outcome) => Some((attempt, outcome)),
+            step => {
+                self.step = step;
+                None
+            }
+        }
+    }
+
+    /// For when this session is paired or unpaired. Whoever did that has seen the warning, and the log keeps it.
+    pub fn clear_orphan_warning(&mut self, owner: &Owner, out: &mut Outbox) {
+        self.orphans.retain(|pairing| pairing.owner != *owner);
+        out.warn(Topic::Orphan, self.orphans.last().map(Pairing::orphan_warning));
+    }
+
+    fn warn_of_an_orphan(&mut self, pairing: &Pairing, out: &mut Outbox) {
+        self.orphans.retain(|earlier| earlier.owner != pairing.owner);
+        self.orphans.push(pairing.clone());
+        out.warn(Topic::Orphan, Some(pairing.orphan_warning()));
     }
 
     /// Whether a code is under way, or a code or a listed token is still to be tried.
@@ -128,43 +165,82 @@ impl Pairer {
             Lookup::Token(token) => !is_stopped(token) && !is_stored(token, context),
             _ => false,
         };
-        !matches!(self.step, Step::Idle) || self.needs.iter().any(has_a_new_token) || self.next_code(context).is_some()
+        !self.is_idle() || self.needs.iter().any(has_a_new_token) || self.next_code(context).is_some()
     }
 
     /// Stores the sheet's token for each session that wants one. `is_stopped` says which the server has stopped.
     pub fn take_listed_tokens(&mut self, context: &mut Context, is_stopped: impl Fn(&Token) -> bool) {
-        // A `pair` command may have stored a token that we haven't read yet.
-        let knows_the_state = context.storage.is_current() || context.storage.is_failing();
-        if !matches!(self.step, Step::Idle) || !knows_the_state {
+        if !self.is_idle() {
             return;
         }
         let mut problem = None;
+        let mut served = Vec::new();
         for need in &self.needs {
             match self.sheets.token_for(need, context.config) {
                 Lookup::Token(token) if !is_stopped(token) && !is_stored(token, context) => {
-                    take_token(need, token, context)
+                    take_token(need, token, context);
+                    served.push(need.owner.clone());
                 }
                 Lookup::Unusable(Some(why)) => problem = Some(format!("pairing.tokens_file: {why}")),
                 _ => {}
             }
         }
         context.out.warn(Topic::TokenForName, problem);
+        for owner in served {
+            self.clear_orphan_warning(&owner, context.out);
+        }
     }
 
-    /// Takes the next step, if it waits for nothing.
+    /// Sends the next of its own codes, if one is due.
+    pub fn start_if_due(&mut self, context: &mut Context) {
+        if !self.is_idle() {
+            return;
+        }
+        let Some(pairing) = self.next_code(context) else {
+            if self.needs.is_empty() {
+                context.out.warn(Topic::Pairing, None);
+            }
+            return;
+        };
+        // While the last token is only in memory, no further code is spent.
+        if context.now < self.pool.not_before() || !context.storage.is_saved() {
+            return;
+        }
+        if self.pool.has_expired(context.now, &pairing.code) {
+            self.warn_of_an_orphan(&pairing, context.out);
+            context.storage.change(Change::Abandoned(pairing));
+            return;
+        }
+        let attempt = Attempt::new(pairing, context.storage.state(), context.inventory.hardware_uuids());
+        self.is_for_a_command = false;
+        self.enter(Step::Connecting(attempt), PairingCommand::Connect, context.out);
+    }
+
+    /// Takes the code that is under way a step further, if it waits for nothing.
     pub fn advance(&mut self, context: &mut Context) {
-        let is_synced_or_failing = context.storage.is_current() || context.storage.is_failing();
-        match self.step {
-            Step::Idle => self.lock_if_a_code_is_due(context),
-            Step::Reading if context.storage.is_current() => self.choose_code(context),
-            Step::Reading | Step::Saving if is_synced_or_failing => self.unlock(context),
-            _ => {}
+        match std::mem::replace(&mut self.step, Step::Idle) {
+            Step::Connecting(attempt) | Step::Recording { attempt, .. } if self.is_stopping => {
+                self.give_up(attempt, Outcome::failed("stopped before the code was sent", false), context);
+            }
+            Step::Recording { attempt, revision, since } => match context.storage.outcome_of(revision) {
+                Some(Ok(())) => {
+                    let Pairing { code, name, .. } = attempt.pairing.clone();
+                    self.enter(Step::Sending(attempt), PairingCommand::Send { code, name }, context.out);
+                }
+                Some(Err(error)) => self.give_up(attempt, Attempt::not_recorded(error), context),
+                None if context.now >= since + SLOW_SAVE => {
+                    self.give_up(attempt, Attempt::not_recorded(DISK_IS_SILENT), context);
+                }
+                None => self.step = Step::Recording { attempt, revision, since },
+            },
+            step => self.step = step,
         }
     }
 
     fn next_code(&self, context: &Context) -> Option<Pairing> {
         let state = context.storage.state();
-        if (self.needs.is_empty() && state.pending.is_empty()) || !self.sheets.have_been_read() || self.is_stopping {
+        let may_send = self.works_unasked && !self.is_stopping && self.sheets.have_been_read();
+        if !may_send || (self.needs.is_empty() && state.pending.is_empty()) {
             return None;
         }
         let may_take_a_code =
@@ -173,122 +249,83 @@ impl Pairer {
         self.pool.next(context.now, &context.config.server.to_string(), &needs, state)
     }
 
-    fn lock_if_a_code_is_due(&mut self, context: &mut Context) {
-        if self.next_code(context).is_none() {
-            if self.needs.is_empty() {
-                context.out.warn(Topic::Pairing, None);
-            }
-            return;
-        }
-        let must_wait = context.now < self.pool.not_before().max(self.lock_retry_at);
-        if !must_wait && context.storage.is_current() {
-            self.enter(Step::Locking, PairingCommand::Lock, context);
-        }
-    }
-
-    fn choose_code(&mut self, context: &mut Context) {
-        let Some(pairing) = self.next_code(context) else { return self.unlock(context) };
-        if self.pool.has_expired(context.now, &pairing.code) {
-            context.out.warn(Topic::Orphan, Some(pairing.orphan_warning()));
-            context.storage.change(Change::Abandoned(pairing));
-            self.step = Step::Saving;
-            return;
-        }
-        let attempt = Attempt::new(pairing, context.storage.state(), context.inventory.hardware_uuids());
-        self.enter(Step::Connecting(attempt), PairingCommand::Connect, context);
-    }
-
-    fn unlock(&mut self, context: &mut Context) {
-        self.enter(Step::Idle, PairingCommand::Unlock, context);
-    }
-
-    fn enter(&mut self, step: Step, command: PairingCommand, context: &mut Context) {
+    fn enter(&mut self, step: Step, command: PairingCommand, out: &mut Outbox) {
         self.step = step;
-        context.out.push(Command::Pairing(command));
+        out.push(Command::Pairing(command));
     }
 
     pub fn handle(&mut self, event: PairingEvent, context: &mut Context) {
         // Each event answers the command of the present step, so the step is over.
         let step = std::mem::replace(&mut self.step, Step::Idle);
         match (step, event) {
-            (Step::Locking, PairingEvent::Locked) => {
-                context.storage.read_again();
-                self.step = Step::Reading;
+            (Step::Connecting(attempt), PairingEvent::Connected(Ok(()))) => {
+                context.storage.change(Change::Sending(attempt.pairing.clone()));
+                self.step = Step::Recording { attempt, revision: context.storage.revision(), since: context.now };
             }
-            (Step::Locking, PairingEvent::LockBusy) => self.lock_retry_at = context.now + LOCK_RETRY,
-            (Step::Locking, PairingEvent::LockFailed(error)) => {
-                context.out.warn(Topic::Pairing, Some(format!("no code is sent: {error}")));
-                self.lock_retry_at = context.now + LOCK_RETRY;
+            (Step::Connecting(attempt), PairingEvent::Connected(Err(error))) => {
+                self.finish(attempt, Outcome::failed(error, false), context);
             }
-            (Step::Connecting(attempt), PairingEvent::Connected(result)) => self.connected(attempt, result, context),
-            (Step::Recording(attempt), PairingEvent::Recorded(result)) => self.recorded(attempt, result, context),
-            (Step::Sending(attempt), PairingEvent::Answered(outcome)) => self.finish(&attempt, &outcome, context),
+            (Step::Sending(attempt), PairingEvent::Answered(outcome)) => self.finish(attempt, outcome, context),
             (step, _) => self.step = step,
         }
     }
 
-    fn connected(&mut self, attempt: Attempt, result: Result<(), String>, context: &mut Context) {
-        if let Err(error) = result {
-            return self.finish(&attempt, &Outcome::failed(error, false), context);
-        }
-        if self.is_stopping {
-            return self.unlock(context);
-        }
-        let command = PairingCommand::Record(attempt.pairing.clone());
-        self.enter(Step::Recording(attempt), command, context);
+    /// Ends a try whose code hasn't been sent.
+    fn give_up(&mut self, attempt: Attempt, outcome: Outcome, context: &mut Context) {
+        context.out.push(Command::Pairing(PairingCommand::Disconnect));
+        self.finish(attempt, outcome, context);
     }
 
-    fn recorded(&mut self, attempt: Attempt, result: Result<(), String>, context: &mut Context) {
-        if let Err(error) = result {
-            return self.finish(&attempt, &Attempt::not_recorded(error), context);
-        }
-        context.storage.change(Change::Sending(attempt.pairing.clone()));
-        let command = PairingCommand::Send { code: attempt.pairing.code.clone(), name: attempt.pairing.name.clone() };
-        self.enter(Step::Sending(attempt), command, context);
-    }
-
-    fn finish(&mut self, attempt: &Attempt, outcome: &Outcome, context: &mut Context) {
-        self.step = Step::Saving;
-        self.pool.learn(context.now, &attempt.pairing.code, outcome);
-        if let Some(change) = attempt.change(outcome) {
+    fn finish(&mut self, attempt: Attempt, outcome: Outcome, context: &mut Context) {
+        self.pool.learn(context.now, &attempt.pairing.code, &outcome);
+        if let Some(change) = attempt.change(&outcome) {
             context.storage.change(change);
         }
+        self.report(&attempt, &outcome, context.out);
+        if self.is_for_a_command {
+            self.step = Step::Answered(attempt, outcome);
+        }
+    }
 
+    fn report(&mut self, attempt: &Attempt, outcome: &Outcome, out: &mut Outbox) {
         let session = &attempt.pairing.name;
-        let out = &mut *context.out;
-        match outcome {
+        let problem = match outcome {
             Outcome::Paired { .. } => {
                 self.attempts.count("paired");
                 out.log(LogLine::new(LogLevel::Info, "paired", "paired").with("session", session));
                 out.warn(Topic::Pairing, None);
+                return self.clear_orphan_warning(&attempt.pairing.owner, out);
             }
             Outcome::Refused(reason) => {
                 self.attempts.count("refused");
-                out.warn(Topic::Pairing, Some(format!("the server refused a code for {session}: {reason}")));
+                format!("the server refused a code for {session}: {reason}")
             }
             Outcome::Failed { cause, .. } => {
                 self.attempts.count("failed");
-                out.warn(Topic::Pairing, Some(format!("pairing {session} failed and is tried again: {cause}")));
+                format!("pairing {session} failed and is tried again: {cause}")
             }
+        };
+        if !self.is_for_a_command && !self.is_stopping {
+            out.warn(Topic::Pairing, Some(problem));
         }
-        if let Some(warning) = attempt.orphan_warning(outcome) {
-            out.warn(Topic::Orphan, Some(warning));
+        if attempt.orphan_warning(outcome).is_some() {
+            self.warn_of_an_orphan(&attempt.pairing, out);
         }
     }
 }
 
-/// It is the very token that was rejected or is foreign, or it is another session's.
+/// Whether some session has this token already. Taking it from the sheet would then be no use: either it is the one
+/// that this session found rejected or foreign, or two sessions would share it and evict each other.
 fn is_stored(token: &Token, context: &Context) -> bool {
     let server = context.config.server.to_string();
-    let mut same_token = context.storage.state().devices.iter().filter(|device| device.token == *token);
-    same_token.any(|device| device.server == server && device.owner.mode() == context.config.mode)
+    context.storage.state().devices_for(&server, context.config.mode).any(|device| device.token == *token)
 }
 
 fn take_token(need: &Need, token: &Token, context: &mut Context) {
     let server = context.config.server.to_string();
     let state = context.storage.state();
     if let Some(pending) = state.pending(&server, &need.owner) {
-        context.out.warn(Topic::Orphan, Some(pending.orphan_warning()));
+        context.out.log(LogLine::new(LogLevel::Warn, "orphan", pending.orphan_warning()));
     }
     let uuids = context.inventory.hardware_uuids();
     let device = Device::new(server, need.owner.clone(), need.name.clone(), token.clone(), &uuids);

@@ -1,7 +1,6 @@
 //! Which sessions there should be, and what each should do.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::time::Duration;
 
 use super::machine::Offer;
 use super::names::Names;
@@ -110,12 +109,6 @@ pub fn plan(
         slots.push(Slot { owner: group.owner, name, gpus, want, accepts });
     }
     slots
-}
-
-/// For a command that has read the GPUs once, at `now`, and knows of no session.
-pub fn plan_from_one_reading(config: &Config, inventory: &Inventory, now: Duration, state: &State) -> Vec<Slot> {
-    let lending = Lending::of_one_reading(now, config, inventory);
-    plan(config, inventory, &lending, state, &TokenUse::default())
 }
 
 fn groups<'a>(mode: Mode, server: &str, inventory: &'a Inventory, state: &'a State) -> Vec<Group<'a>> {

@@ -1,9 +1,10 @@
-//! The state folder, in memory. It joins the agent's state with its own by the real `merge`.
+//! The state folder, in memory.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use crate::agent::event::Saved;
 use crate::protocol::Token;
-use crate::state::{Change, Faults, Merged, Owner, State, Unpairing, merge};
+use crate::state::{Faults, Owner, State};
 
 #[derive(Default)]
 pub struct Disk {
@@ -11,9 +12,8 @@ pub struct Disk {
     pub state: Option<State>,
     /// What the file of faults held when the other went missing.
     faults: Faults,
-    unpairings: Vec<Unpairing>,
+    deleted_tokens: BTreeSet<Token>,
     pub is_full: bool,
-    pub agent_holds_pairing_lock: bool,
     /// The latest token that each session was given, unless it was unpaired since.
     pub owed: BTreeMap<Owner, Token>,
 }
@@ -28,7 +28,9 @@ impl Disk {
     }
 
     pub fn delete_state_file(&mut self) {
-        self.faults = self.load().faults;
+        let state = self.load();
+        self.deleted_tokens.extend(state.devices.into_iter().map(|device| device.token));
+        self.faults = state.faults;
         self.state = None;
     }
 
@@ -37,34 +39,14 @@ impl Disk {
         self.owed.iter().all(|(owner, token)| devices.iter().any(|it| it.owner == *owner && it.token == *token))
     }
 
-    /// As a command writes.
-    pub fn update(&mut self, change: &Change) -> Result<(), String> {
-        self.check_room()?;
-        let mut state = self.load();
-        state.apply(change);
-        self.state = Some(state);
-        match change {
-            Change::Paired(device, _) => {
-                self.owed.insert(device.owner.clone(), device.token.clone());
-            }
-            Change::Unpaired { server, owner } => {
-                self.owed.remove(owner);
-                self.unpairings.push(Unpairing { server: server.clone(), owner: owner.clone() });
-            }
-            _ => {}
+    pub fn save(&mut self, state: State) -> Result<Saved, String> {
+        if self.is_full {
+            return Err("the disk is full".into());
         }
-        Ok(())
-    }
-
-    pub fn sync(&mut self, in_memory: &State, unsaved: &[Change]) -> Result<Merged, String> {
-        self.check_room()?;
-        let merged = merge(self.state.take(), in_memory, unsaved, &self.unpairings);
-        self.state = Some(merged.state.clone());
-        self.unpairings.clear();
-        Ok(merged)
-    }
-
-    fn check_room(&self) -> Result<(), String> {
-        if self.is_full { Err("the disk is full".into()) } else { Ok(()) }
+        let deleted = std::mem::take(&mut self.deleted_tokens);
+        let restored = state.devices.iter().filter(|device| deleted.contains(&device.token));
+        let restored = restored.map(|device| device.name.clone()).collect();
+        self.state = Some(state);
+        Ok(Saved { restored, faults_unreadable: None })
     }
 }

@@ -8,6 +8,7 @@ use super::world::{BACKEND, Socket, WELCOME, World};
 use crate::agent::command::SessionId;
 use crate::agent::event::{ConnectionEvent, Event};
 use crate::agent::probing::fake_backends::Fault;
+use crate::agent::requests::Request;
 use crate::config::Mode;
 use crate::protocol::close;
 use crate::state::{Change, Device, Owner};
@@ -61,7 +62,8 @@ impl World {
         match self.random.u8(..5) {
             0 => {
                 self.wishes.paused_until.insert(bus, self.wall() + at(20.0 * self.random.f64()));
-                self.tell(Event::PausesRead(self.wishes.pauses()))
+                self.tell(Event::PausesRead(self.wishes.pauses()))?;
+                self.ask(Request::ConfirmPauses)
             }
             1 | 2 => {
                 self.wishes.on_battery = withholds;
@@ -87,71 +89,48 @@ impl World {
     }
 
     fn run_a_command(&mut self, bus: u8) -> Ruling {
-        // A token that is still on its way to the disk would be replaced by the agent's write, or replace it.
-        if !self.disk.has_every_token() || self.disk.agent_holds_pairing_lock {
-            return Ok(());
-        }
-        let id = format!("GPU-{bus}");
         let owner = self.owner(bus);
         match self.random.u8(..18) {
-            0 => self.write(Change::Released(if bus == 1 { None } else { Some(id) })),
-            1..4 => self.write(Change::Resumed(None)),
-            4..8 => {
-                self.wishes.had_xid.remove(&bus);
-                self.write(Change::Resumed(Some(id)));
+            0 => self.release(if bus == 1 { None } else { Some(bus) }),
+            1..4 => self.resume(None),
+            4..8 => self.resume(Some(bus)),
+            8 => self.unpair(&owner),
+            9..12 => self.bring_new_codes(),
+            12 => self.copy_a_token_to(owner),
+            13..15 => {
+                let code = self.new_code();
+                self.pair_by_command(&owner, code)
             }
-            8 => self.write(Change::Unpaired { server: self.config.server.to_string(), owner }),
-            9..12 => return self.bring_new_codes(),
-            12..14 => self.copy_a_token_to(owner),
-            _ => self.import_a_token(owner),
+            _ => self.import_a_token(&owner),
+        }
+    }
+
+    /// By hand, as `pair` refuses to.
+    fn copy_a_token_to(&mut self, owner: Owner) -> Ruling {
+        if self.agent_is_settled()
+            && self.disk.has_every_token()
+            && let Some(device) = self.random.choice(self.disk.load().devices)
+        {
+            let name = format!("copy-{}", self.random.u64(..));
+            self.write(Change::Paired(Device { owner, name, ..device }, None));
         }
         Ok(())
-    }
-
-    pub fn owner(&self, bus: u8) -> Owner {
-        if self.config.mode == Mode::PerHost { Owner::Host } else { Owner::Gpu(format!("GPU-{bus}")) }
-    }
-
-    pub fn write(&mut self, change: Change) {
-        if self.disk.update(&change).is_ok() {
-            let delay = self.random.f64();
-            self.tell_after(delay, Event::StateFileChanged);
-        }
-    }
-
-    pub fn import_a_token(&mut self, owner: Owner) {
-        let name = format!("imported-{}", owner.gpu().unwrap_or("host"));
-        let device = Device::new(self.config.server.to_string(), owner, name, self.new_token(), &[]);
-        self.write(Change::Paired(device, None));
-    }
-
-    /// As by hand. Half the time the token is moved.
-    fn copy_a_token_to(&mut self, owner: Owner) {
-        let Some(device) = self.random.choice(self.disk.load().devices) else { return };
-        if self.random.bool() {
-            self.write(Change::Unpaired { server: device.server.clone(), owner: device.owner.clone() });
-        }
-        self.write(Change::Paired(Device { owner, ..device }, None));
     }
 
     fn disturb_the_machine(&mut self) -> Ruling {
         match self.random.u8(..12) {
             0 => return self.tell(Event::Woke),
             1 => self.disk.is_full = true,
-            // What exists only in memory can't outlive a crash, nor what exists only on the disk a deletion.
-            2 if self.disk.has_every_token() => self.restart(),
-            3 | 4 if self.agent_has_read_the_disk() => {
-                self.disk.delete_state_file();
-                self.tell_after(0.5, Event::StateFileChanged);
-            }
+            // What exists only in memory can't outlive a crash.
+            2 if self.disk.has_every_token() && !self.commands.touch_a_token() => self.restart(),
+            3 | 4 => self.delete_state_file(),
             _ => self.disk.is_full = false,
         }
         self.check_tokens()
     }
 
     fn check_tokens(&self) -> Ruling {
-        let is_saving = !self.agent_has_read_the_disk() || self.disk.agent_holds_pairing_lock;
-        require(is_saving || self.disk.has_every_token(), Broken::TokenLost)
+        require(!self.agent_is_settled() || self.disk.has_every_token(), Broken::TokenLost)
     }
 
     fn disturb_the_network(&mut self) -> Ruling {
@@ -174,20 +153,16 @@ impl World {
         match self.random.u8(..20) {
             0 => self.pair_what_needs_an_operator(),
             1..4 => self.repair(bus),
-            4 => return self.change_the_owners_wishes(bus),
-            5 => return self.disturb_the_machine(),
-            _ => return self.wait(at(1.0)),
+            4 => self.change_the_owners_wishes(bus),
+            5 => self.disturb_the_machine(),
+            _ => self.wait(at(1.0)),
         }
-        Ok(())
     }
 
-    fn repair(&mut self, bus: u8) {
+    fn repair(&mut self, bus: u8) -> Ruling {
         self.plug(GPUS);
         self.heal(bus);
-        if self.disk.has_every_token() {
-            self.wishes.had_xid.remove(&bus);
-            self.write(Change::Resumed(Some(format!("GPU-{bus}"))));
-        }
+        self.resume(Some(bus))
     }
 
     fn disturb_an_open_socket(&mut self, id: SessionId, close_code: u16) -> Ruling {
@@ -216,7 +191,7 @@ impl World {
     pub fn recover(&mut self) -> Ruling {
         self.calm_down()?;
         for _ in 0..150 {
-            self.pair_what_needs_an_operator();
+            self.pair_what_needs_an_operator()?;
             self.answer_every_socket()?;
             self.wait(at(1.0))?;
         }
@@ -225,7 +200,7 @@ impl World {
         let live = self.referee.connections.values().filter(|connection| connection.last_status.is_some_and(is_live));
         let mut offered: Vec<_> = live.flat_map(|connection| connection.gpus.clone()).collect();
         offered.sort_unstable();
-        require(offered == Vec::from_iter(1..=GPUS) && !self.disk.agent_holds_pairing_lock, Broken::NoRecovery)
+        require(offered == Vec::from_iter(1..=GPUS) && self.agent_is_settled(), Broken::NoRecovery)
     }
 
     /// As a healthy server would.
@@ -252,22 +227,17 @@ impl World {
             self.heal(bus);
         }
         self.wait(at(10.0))?;
-        self.wishes.had_xid.clear();
-        self.write(Change::Resumed(None));
+        self.resume(None)?;
         for bus in 1..=GPUS {
-            self.write(Change::Resumed(Some(format!("GPU-{bus}"))));
+            self.resume(Some(bus))?;
         }
         Ok(())
     }
 
-    fn pair_what_needs_an_operator(&mut self) {
-        if !self.agent_has_read_the_disk() || self.disk.agent_holds_pairing_lock {
-            return;
-        }
-        for session in self.view().sessions.iter().filter(|session| session.state.needs_an_operator()) {
-            let owner =
-                if self.config.mode == Mode::PerHost { Owner::Host } else { Owner::Gpu(session.gpus[0].clone()) };
-            self.import_a_token(owner);
-        }
+    fn pair_what_needs_an_operator(&mut self) -> Ruling {
+        let sessions = self.view().sessions;
+        let Some(session) = sessions.iter().find(|session| session.state.needs_an_operator()) else { return Ok(()) };
+        let owner = if self.config.mode == Mode::PerHost { Owner::Host } else { Owner::Gpu(session.gpus[0].clone()) };
+        self.import_a_token(&owner)
     }
 }

@@ -1,5 +1,7 @@
 //! Drives the real `Agent` through seeded chaos on a made-up clock, while a referee checks the rules.
 
+mod command_scenarios;
+mod commands;
 mod disk;
 mod disturb;
 mod owner;
@@ -34,7 +36,15 @@ fn every_rule_holds_through_120_000_random_events() {
         }
     }
     // The rules would also hold in a run in which nothing happened.
-    let at_least = [("welcome", 3000), ("fatal close", 500), ("backoff", 5000), ("code", 300), ("restored token", 100)];
+    let at_least = [
+        ("welcome", 3000),
+        ("fatal close", 500),
+        ("backoff", 5000),
+        ("code", 300),
+        ("restored token", 100),
+        ("answer", 1000),
+        ("refusal", 20),
+    ];
     let withdrawals = ["paused", "schedule", "heat", "battery", "check", "fault", "kubernetes"].map(|why| (why, 20));
     for (what, count) in at_least.into_iter().chain(withdrawals) {
         assert!(seen.get(what).is_some_and(|seen| *seen > count), "too few of {what:?}: {seen:?}");
@@ -53,7 +63,8 @@ fn each_planted_fault_is_caught_by_the_rule_that_it_breaks() {
         (Plant::PausesAreNotReadAtStart, Broken::HelloNamesWithheldGpu),
         (Plant::CloseIsSlow, Broken::WithheldGpuStaysOffered),
         (Plant::PairingIsNotRecorded, Broken::CodeSentBeforeStored),
-        (Plant::MissingFileIsReadAsEmpty, Broken::TokenLost),
+        (Plant::DeletionGoesUnnoticed, Broken::TokenLost),
+        (Plant::SaveIsReportedEarly, Broken::ReplyBeforeEffect),
     ];
     for (plant, expected) in plants {
         assert_eq!((0..SEEDS).find_map(|seed| simulate(seed, Some(plant)).err()), Some(expected), "{plant:?}");

@@ -27,6 +27,7 @@ pub enum Broken {
     WithheldGpuStaysOffered,
     CodeSentBeforeStored,
     TokenLost,
+    ReplyBeforeEffect,
     NoRecovery,
 }
 

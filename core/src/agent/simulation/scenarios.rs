@@ -15,15 +15,15 @@ use crate::state::{Change, Device, Owner, Pauses};
 use crate::status::GpuReport;
 use crate::testing::{at, device, gpu};
 
-const EVERY_GPU: [u8; 3] = [1, 2, 3];
+pub(super) const EVERY_GPU: [u8; 3] = [1, 2, 3];
 
-fn unpaired(mode: Mode) -> World {
+pub(super) fn unpaired(mode: Mode) -> World {
     let mut world = World::new(1, mode, None);
     world.is_calm = true;
     world
 }
 
-fn online(mode: Mode) -> World {
+pub(super) fn online(mode: Mode) -> World {
     let mut world = unpaired(mode);
     world.bring_new_codes().unwrap();
     assert_eq!(world.offered_after(10.0), EVERY_GPU);
@@ -33,7 +33,7 @@ fn online(mode: Mode) -> World {
 
 impl World {
     /// The GPUs that are on a connection then, by their buses.
-    fn offered_after(&mut self, seconds: f64) -> Vec<u8> {
+    pub(super) fn offered_after(&mut self, seconds: f64) -> Vec<u8> {
         for _ in 0..(seconds * 10.0).round() as u32 {
             self.wait(at(0.1)).unwrap();
             self.answer_every_socket().unwrap();
@@ -72,7 +72,7 @@ impl World {
         self.tell(Event::TokensRead(Ok(TokenSheet { by_name, warning: None }))).unwrap();
     }
 
-    fn store_device(&mut self, device: Device) {
+    pub(super) fn store_device(&mut self, device: Device) {
         self.write(Change::Paired(Device { server: self.config.server.to_string(), ..device }, None));
     }
 
@@ -80,7 +80,7 @@ impl World {
         *self.sockets.keys().next().unwrap()
     }
 
-    fn codes_sent(&self) -> usize {
+    pub(super) fn codes_sent(&self) -> usize {
         self.referee.seen.get("code").copied().unwrap_or_default()
     }
 }
@@ -181,8 +181,7 @@ fn a_serious_xid_outlasts_a_restart_until_resume_and_a_programs_own_withholds_no
     assert_eq!(world.offered_after(60.0), [1, 3]);
     assert!(world.gpu(2).withheld[0].detail.starts_with("XID 79;"));
 
-    world.wishes.had_xid.clear();
-    world.write(Change::Resumed(Some("GPU-2".into())));
+    world.resume(Some(2)).unwrap();
     assert_eq!(world.offered_after(5.0), EVERY_GPU);
 }
 
@@ -357,28 +356,13 @@ fn no_code_is_spent_where_the_tokens_sheet_is_unclear_or_unreadable() {
 }
 
 #[test]
-fn an_unpair_from_before_the_start_does_not_excuse_a_later_loss() {
-    let mut world = online(Mode::PerHost);
-    world.write(Change::Unpaired { server: world.config.server.to_string(), owner: Owner::Host });
-    world.import_a_token(Owner::Host);
-    world.restart();
-    world.offered_after(5.0);
-
-    world.disk.delete_state_file();
-    world.tell(Event::StateFileChanged).unwrap();
-
-    assert_eq!(world.offered_after(5.0), EVERY_GPU);
-    assert!(world.disk.has_every_token());
-}
-
-#[test]
 fn resuming_logs_no_passing_trouble() {
     let mut world = online(Mode::PerHost);
-    world.write(Change::Released(None));
+    world.release(None).unwrap();
     world.offered_after(5.0);
     world.log.clear();
 
-    world.write(Change::Resumed(None));
+    world.resume(None).unwrap();
 
     assert_eq!(world.offered_after(5.0), EVERY_GPU);
     // These GPUs do differ, so that advice is due.

@@ -5,21 +5,22 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::commands::Commands;
 use super::disk::Disk;
 use super::owner::{self, Wishes};
-use super::referee::{Broken, Connection, GPUS, Referee, Ruling, gpu_bytes, require};
+use super::referee::{Broken, Connection, GPUS, Referee, Ruling, gpu_bytes};
 use crate::agent::command::{Command, PairingCommand, SessionId};
-use crate::agent::event::{CodeSheet, ConnectionEvent, Event, Now, PairingEvent};
+use crate::agent::event::{CodeSheet, ConnectionEvent, Event, Now, PairingEvent, Saved};
 use crate::agent::lending::CheckFailure;
 use crate::agent::probing::ProbeEvent;
 use crate::agent::probing::fake_backends::FakeBackends;
-use crate::agent::{Agent, Facts};
+use crate::agent::{Agent, Facts, Role};
 use crate::config::{Config, LogLevel, Mode, OnFatal};
 use crate::protocol::close::{self, Fatal};
 use crate::protocol::messages::{Host, ServerMessage};
 use crate::protocol::pairing_reply::Outcome;
 use crate::protocol::{Code, Token};
-use crate::state::{Change, Merged, Pairing, Pauses, State};
+use crate::state::{Owner, Pauses, State};
 use crate::testing::{at, gpu, test_config};
 
 pub const BACKEND: &str = "nvml";
@@ -38,7 +39,8 @@ pub enum Plant {
     PausesAreNotReadAtStart,
     CloseIsSlow,
     PairingIsNotRecorded,
-    MissingFileIsReadAsEmpty,
+    DeletionGoesUnnoticed,
+    SaveIsReportedEarly,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -54,12 +56,8 @@ pub enum Socket {
 /// What a driver will do after a while.
 enum Later {
     Tell(Event),
-    Sync {
-        in_memory: Box<State>,
-        unsaved: Vec<Change>,
-    },
-    Record(Pairing),
-    AnswerCode,
+    Save(Box<State>),
+    AnswerCode(Owner),
     FinishCheck,
     AskKubelet,
     /// The server notices that this connection has gone.
@@ -75,6 +73,14 @@ pub struct World {
     pub wishes: Wishes,
     pub backends: FakeBackends,
     pub disk: Disk,
+    pub commands: Commands,
+    /// From the next restart on.
+    pub role: Role,
+    pub has_exited: bool,
+    /// At most.
+    pub disk_takes: Duration,
+    pub pairing_takes: Duration,
+    pub refuses_codes: bool,
     pub sockets: BTreeMap<SessionId, Socket>,
     pub config: Config,
     /// From now on the server and the owner's check always say yes.
@@ -89,9 +95,6 @@ pub struct World {
     /// By time, and then in the order added.
     later: BTreeMap<(Duration, u64), Later>,
     next_number: u64,
-    /// The disk does one job after the other.
-    disk_free_at: Duration,
-    recorded: Option<Pairing>,
     plant: Option<Plant>,
 }
 
@@ -119,18 +122,22 @@ impl World {
             wishes: Wishes::default(),
             backends: FakeBackends::new(&[BACKEND]),
             disk: Disk::default(),
+            commands: Commands::default(),
+            role: Role::Run,
+            has_exited: false,
+            disk_takes: at(0.3),
+            pairing_takes: at(0.2),
+            refuses_codes: false,
             sockets: BTreeMap::new(),
             is_calm: false,
             log: Vec::new(),
             watcher_is_frozen: false,
             watcher_line: None,
-            agent: Agent::new(config.clone(), facts(), State::default(), Pauses::default(), seed),
+            agent: Agent::new(config.clone(), Role::Run, facts(), State::default(), Pauses::default(), seed),
             config,
             agent_started: Duration::ZERO,
             later: BTreeMap::new(),
             next_number: 0,
-            disk_free_at: Duration::ZERO,
-            recorded: None,
             plant,
         };
         for bus in 1..=GPUS {
@@ -161,12 +168,12 @@ impl World {
         let state = self.disk.load();
         self.wishes.had_xid.retain(|bus| state.faults.xids.iter().any(|fault| fault.gpu == format!("GPU-{bus}")));
         let pauses = if self.has(Plant::PausesAreNotReadAtStart) { Pauses::default() } else { self.wishes.pauses() };
-        self.agent = Agent::new(self.config.clone(), facts(), state, pauses, self.random.u64(..));
+        self.agent = Agent::new(self.config.clone(), self.role, facts(), state, pauses, self.random.u64(..));
         self.agent_started = self.now;
         self.backends.kill_all();
         self.sockets.clear();
         self.later.clear();
-        self.disk.agent_holds_pairing_lock = false;
+        self.commands.open.clear();
         self.referee.agent_restarted();
         self.tell_after(0.0, Event::PowerRead { on_battery: self.wishes.on_battery });
         self.after(at(0.7), Later::AskKubelet);
@@ -192,10 +199,18 @@ impl World {
         self.agent.view(self.agents_now())
     }
 
-    /// Whether the agent has seen all that commands have written.
-    pub fn agent_has_read_the_disk(&self) -> bool {
-        let is_news = |later: &Later| matches!(later, Later::Tell(Event::StateFileChanged));
-        self.agent.storage.is_current() && !self.later.values().any(is_news)
+    /// Whether the agent has seen what has happened to its folder, and has nothing left to save or to answer.
+    pub fn agent_is_settled(&self) -> bool {
+        let is_news = |later: &Later| matches!(later, Later::Tell(Event::FolderChecked(_)));
+        let is_at_work = !self.agent.storage.is_saved() || !self.agent.pairer.is_idle();
+        !is_at_work && self.commands.open.is_empty() && !self.later.values().any(is_news)
+    }
+
+    pub fn delete_state_file(&mut self) {
+        self.disk.delete_state_file();
+        if !self.has(Plant::DeletionGoesUnnoticed) {
+            self.tell_after(0.3, Event::FolderChecked(Ok(())));
+        }
     }
 
     pub fn tell(&mut self, event: Event) -> Ruling {
@@ -220,14 +235,12 @@ impl World {
         self.later.insert((self.now + delay, self.next_number), later);
     }
 
-    fn after_a_disk_write(&mut self, later: Later) {
-        self.disk_free_at = self.disk_free_at.max(self.now) + at(0.3 * self.random.f64());
-        self.after(self.disk_free_at - self.now, later);
-    }
-
     pub fn wait(&mut self, span: Duration) -> Ruling {
         let end = self.now + span;
         loop {
+            if self.has_exited {
+                return Ok(());
+            }
             let nanoseconds = self.agent.deadline().as_nanos().div_ceil(self.clock_speed().into());
             let tick = self.agent_started + Duration::from_nanos(nanoseconds as u64);
             let later = self.later.keys().next().map(|(time, _)| *time);
@@ -277,9 +290,17 @@ impl World {
             Command::Send(id, message) => return self.send(id, &message.0),
             Command::Close(id, _) => self.close(id),
             Command::Pairing(command) => return self.pair(command),
-            Command::SyncState { in_memory, unsaved } => self.after_a_disk_write(Later::Sync { in_memory, unsaved }),
+            Command::SaveState { state, .. } => {
+                let delay = self.disk_takes.mul_f64(self.random.f64());
+                self.after(delay, Later::Save(state));
+            }
+            Command::Warn(id, warning) => self.commands.warnings.push((id, warning)),
+            Command::Reply(id, reply) => return self.take_reply(id, reply),
             Command::RunCheck(_) => self.after(at(0.5), Later::FinishCheck),
-            Command::Exit(_) => panic!("nothing asked the agent to exit"),
+            Command::Exit(_) => {
+                assert!(self.is_calm, "nothing asked the agent to exit");
+                self.has_exited = true;
+            }
             Command::Log(line) if self.is_calm && line.level != LogLevel::Debug => self.log.push(line.message),
             Command::WatchSheets { .. } | Command::Log(_) | Command::SetLogLevel(_) => {}
         }
@@ -293,12 +314,8 @@ impl World {
                 self.referee.connections.remove(&id);
                 return Ok(());
             }
-            Later::Sync { in_memory, unsaved } => Event::StateSynced(self.sync(&in_memory, &unsaved).map(Box::new)),
-            Later::Record(_) if self.has(Plant::PairingIsNotRecorded) => Event::Pairing(PairingEvent::Recorded(Ok(()))),
-            Later::Record(pairing) => {
-                Event::Pairing(PairingEvent::Recorded(self.disk.update(&Change::Sending(pairing))))
-            }
-            Later::AnswerCode => Event::Pairing(PairingEvent::Answered(self.judge_code())),
+            Later::Save(state) => Event::StateSaved(self.save(*state)),
+            Later::AnswerCode(owner) => Event::Pairing(PairingEvent::Answered(self.judge_code(owner))),
             Later::FinishCheck => {
                 self.wishes.check_failed = !self.is_calm && self.random.u8(..50) == 0;
                 Event::CheckFinished(if self.wishes.check_failed {
@@ -318,23 +335,22 @@ impl World {
         self.tell(event)
     }
 
-    fn sync(&mut self, in_memory: &State, unsaved: &[Change]) -> Result<Merged, String> {
-        if self.has(Plant::MissingFileIsReadAsEmpty) && self.disk.state.is_none() {
-            return self.disk.sync(&self.disk.load(), unsaved);
+    fn save(&mut self, mut state: State) -> Result<Saved, String> {
+        if self.has(Plant::PairingIsNotRecorded) {
+            state.pending.clear();
         }
-        let merged = self.disk.sync(in_memory, unsaved)?;
-        if !merged.restored.is_empty() {
+        if self.has(Plant::SaveIsReportedEarly) && self.commands.touch_a_token() && state.pending.is_empty() {
+            return Ok(Saved::default());
+        }
+        let saved = self.disk.save(state)?;
+        if !saved.restored.is_empty() {
             self.referee.count("restored token");
         }
-        Ok(merged)
+        Ok(saved)
     }
 
     fn pair(&mut self, command: PairingCommand) -> Ruling {
         match command {
-            PairingCommand::Lock => {
-                self.disk.agent_holds_pairing_lock = true;
-                self.tell_after(0.0, Event::Pairing(PairingEvent::Locked));
-            }
             PairingCommand::Connect if self.is_calm || self.random.u8(..4) > 0 => {
                 self.tell_after(0.1, Event::Pairing(PairingEvent::Connected(Ok(()))));
             }
@@ -342,27 +358,27 @@ impl World {
             PairingCommand::Connect => {
                 self.tell_after(0.1, Event::Pairing(PairingEvent::Connected(Err("down".into()))))
             }
-            PairingCommand::Record(pairing) => {
-                self.recorded = Some(pairing.clone());
-                self.after_a_disk_write(Later::Record(pairing));
-            }
             PairingCommand::Send { code, .. } => {
-                require(self.disk.load().pending.iter().any(|it| it.code == code), Broken::CodeSentBeforeStored)?;
+                let stored = self.disk.load().pending.into_iter().find(|pairing| pairing.code == code);
+                let owner = stored.ok_or(Broken::CodeSentBeforeStored)?.owner;
                 self.referee.count("code");
-                self.after(at(0.2), Later::AnswerCode);
+                self.after(self.pairing_takes, Later::AnswerCode(owner));
             }
-            PairingCommand::Unlock => self.disk.agent_holds_pairing_lock = false,
+            PairingCommand::Disconnect => {}
         }
         Ok(())
     }
 
-    fn judge_code(&mut self) -> Outcome {
+    fn judge_code(&mut self, owner: Owner) -> Outcome {
+        if self.refuses_codes {
+            return Outcome::Refused("expired".into());
+        }
         match if self.is_calm { 9 } else { self.random.u8(..10) } {
             0 => Outcome::Refused("expired".into()),
             1 => Outcome::failed("no reply", true),
             _ => {
                 let token = self.new_token();
-                self.disk.owed.insert(self.recorded.take().unwrap().owner, token.clone());
+                self.disk.owed.insert(owner, token.clone());
                 Outcome::Paired { token, worker_id: None }
             }
         }
