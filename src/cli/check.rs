@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 use super::args::Format;
 use super::{Outcome, output, success_if};
 use crate::config_loader::{ConfigError, Loaded};
+use crate::daemon::port::PortFiles;
 use crate::net::Connector;
 use crate::sheets::codes::Sheet;
 use crate::sheets::tokens::HostTokens;
@@ -22,6 +23,7 @@ pub type SheetSummary = (String, Option<String>);
 pub fn run(loaded: &Loaded, format: Format) -> Outcome {
     let config = &loaded.config;
     Connector::new(config)?;
+    PortFiles::load(&config.metrics)?;
     let sheets: Vec<SheetSummary> = [sheet(config)?, tokens_sheet(config)?].into_iter().flatten().collect();
     let mut warnings = loaded.warnings.clone();
     warnings.extend(sheets.iter().filter_map(|(_, note)| note.clone()));

@@ -27,6 +27,7 @@ use super::threads::folder::{FolderWatcher, Task};
 use crate::net::listener::{accept, answer, reply};
 use meris_core::agent::requests::{Refusal, Reply, Request};
 use meris_core::state::{Pause, Unpause};
+use meris_core::status::Audience;
 
 /// Takes a [`Request`], and gives a [`FullReply`].
 pub const REQUEST_PATH: &str = "/request";
@@ -91,7 +92,7 @@ impl Caller {
         let response = if head.method == Method::POST {
             self.post(head.uri.path(), body).await
         } else {
-            http::route(&self.inbox, &head.method, head.uri.path()).await.ok_or(UNAVAILABLE)
+            Ok(http::route(&self.inbox, Audience::Local, &head).await)
         };
         response.unwrap_or_else(|(status, text)| reply(status, "text/plain; charset=utf-8", text))
     }

@@ -8,6 +8,7 @@ mod http;
 mod inbox;
 pub mod once;
 mod outside;
+pub mod port;
 mod replies;
 mod startup;
 mod systemd;
@@ -81,7 +82,7 @@ impl Daemon {
         outside.sheets = Some(sheets);
 
         if let Some(listener) = startup.metrics_listener {
-            spawn_local(http::serve(listener, inbox.clone()));
+            port::start(listener, startup.port_files, inbox.clone())?;
         }
         if let Some(listener) = startup.kubernetes_listener {
             spawn_local(drivers::kubernetes::serve(UnixListener::from_std(listener)?, inbox.clone()));

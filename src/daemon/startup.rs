@@ -10,6 +10,7 @@ use anyhow::{Context, anyhow};
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 
+use super::port::PortFiles;
 use super::threads::folder::Claimed;
 use super::threads::sheets::WatchedFile;
 use crate::net::{Connector, listener};
@@ -30,6 +31,7 @@ pub struct Startup {
     pub connector: Connector,
     pub ca_file: Option<WatchedFile>,
     pub metrics_listener: Option<TcpListener>,
+    pub port_files: PortFiles,
     /// Missing where it can't be made, as on a full disk. The folder's watcher keeps trying, and warns.
     pub local_listener: Option<UnixListener>,
     pub kubernetes_listener: Option<UnixListener>,
@@ -56,6 +58,7 @@ impl Startup {
         let ca_file = config.ca_file.clone().filter(|_| config.server.is_secure()).map(WatchedFile::as_of_now);
         let connector = Connector::new(config)?;
 
+        let port_files = PortFiles::load(&config.metrics)?;
         let metrics_listener = config.metrics.listen.map(listen).transpose()?;
         let kubernetes_listener = config.kubernetes.socket.as_deref().map(listen_for_kubernetes).transpose()?;
         let local_listener = local_socket::bind(&folder).ok();
@@ -72,6 +75,7 @@ impl Startup {
             connector,
             ca_file,
             metrics_listener,
+            port_files,
             local_listener,
             kubernetes_listener,
         })

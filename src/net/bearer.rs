@@ -25,7 +25,6 @@ impl BearerToken {
         format!("Bearer {}", self.0)
     }
 
-    #[allow(dead_code, reason = "the port is about to use it")]
     pub fn is_in(&self, authorization: &HeaderValue) -> bool {
         let Some((scheme, token)) = authorization.to_str().ok().and_then(|value| value.split_once(' ')) else {
             return false;

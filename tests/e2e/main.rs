@@ -21,6 +21,7 @@ mod networks;
 mod pairing;
 mod pauses;
 mod plugins;
+mod port;
 mod proxies;
 mod removal;
 mod resilience;

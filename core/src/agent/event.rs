@@ -53,6 +53,10 @@ pub enum Event {
     TokensRead(Result<TokenSheet, String>),
     /// A changed `ca_file` was loaded, or couldn't be.
     TrustReloaded(Result<(), String>),
+    /// The port's token, certificate or key has turned bad, or all are good again.
+    PortFilesRead {
+        warning: Option<String>,
+    },
     ConfigRead(Result<Box<Config>, String>),
 
     PausesRead(Pauses),

@@ -190,6 +190,7 @@ impl Agent {
                 self.storage.save_again();
             }
             Event::TrustReloaded(result) => self.out.warn(Topic::Trust, result.err()),
+            Event::PortFilesRead { warning } => self.out.warn(Topic::Port, warning),
             Event::CodesRead(sheet) => self.pairer.codes_read(now.uptime, &self.config, sheet, &mut self.out),
             Event::TokensRead(sheet) => self.pairer.tokens_read(sheet, &mut self.out),
             Event::ConfigRead(result) => self.reload(now, result),

@@ -21,6 +21,7 @@ pub enum Topic {
     Check,
     Pauses,
     Trust,
+    Port,
     Reload,
     NeedsRestart,
 }

@@ -26,6 +26,11 @@ use Audience::{BugReport, Local, Stranger, Trusted};
 const HIDDEN_WARNING: &str = "it has a warning; run `meris-agent status` on the host to read it";
 
 impl Audience {
+    /// For `/readyz`, which draws no whole status.
+    pub fn reasons_not_ready(self, reasons: Vec<String>) -> Vec<String> {
+        reasons.into_iter().map(|reason| self.without_path(reason)).collect()
+    }
+
     /// `value` for `least` and those after it, and an empty one for the rest.
     fn only_for<T: Default>(self, least: Self, value: T) -> T {
         if self >= least { value } else { T::default() }
@@ -44,7 +49,7 @@ impl Status {
     pub fn for_audience(self, to: Audience) -> Self {
         let mut shown = Self {
             ready: self.ready,
-            reasons: self.reasons.into_iter().map(|reason| to.without_path(reason)).collect(),
+            reasons: to.reasons_not_ready(self.reasons),
             version: self.version,
             pid: to.only_for(Trusted, self.pid),
             server: self.server,
