@@ -6,6 +6,7 @@
 
 pub mod agent;
 pub mod config;
+pub mod processes;
 pub mod protocol;
 pub mod state;
 pub mod status;

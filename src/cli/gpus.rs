@@ -4,7 +4,7 @@ use super::args::Format;
 use super::{Outcome, output, success_if};
 use crate::daemon::once;
 use crate::state_folder::Folder;
-use crate::ui::{pages, process_names};
+use crate::ui::pages;
 use meris_core::agent::Survey;
 use meris_core::config::Config;
 use meris_core::status::Status;
@@ -16,8 +16,7 @@ pub async fn run(config: Config, format: Format) -> Outcome {
     });
     let Survey { gpus, backends, .. } = once::survey(&config, state).await?;
     let listing = json!({"gpus": gpus, "backends": backends});
-    let mut status = Status { gpus, backends, ..Status::default() };
-    process_names::add(&mut status);
+    let status = Status { gpus, backends, ..Status::default() };
     output::either(format.json, &listing, pages::gpus::render(&status, output::layout()))?;
     success_if(true)
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use super::args::Format;
 use super::{Outcome, lookup, output, socket, success_if};
 use crate::config_loader::Location;
-use crate::ui::{pages, process_names};
+use crate::ui::pages;
 use meris_core::status::Status;
 
 #[derive(clap::Args)]
@@ -42,7 +42,6 @@ pub async fn ask(location: &Location) -> anyhow::Result<(Value, Status)> {
         );
     };
     let json = serde_json::from_slice(&status).context("the agent's status is not JSON")?;
-    let mut report = Status::from_json(&status)?;
-    process_names::add(&mut report);
+    let report = Status::from_json(&status)?;
     Ok((json, report))
 }

@@ -24,13 +24,15 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::task::{JoinHandle, spawn_local};
 
-use self::inbox::{Inbox, Input};
+pub use self::inbox::Inbox;
+use self::inbox::Input;
 use self::outside::{Network, Outside};
 use self::startup::Startup;
 use self::systemd::Systemd;
 use self::threads::config::ConfigReader;
 use self::threads::disk::Disk;
 use self::threads::folder::FolderWatcher;
+use self::threads::processes::ProcessLookups;
 use self::threads::sheets::SheetWatcher;
 use crate::config_loader::Inputs;
 use crate::observe::logs;
@@ -80,6 +82,7 @@ impl Daemon {
         outside.network = Some(Network::new(startup.connector, &inbox));
         outside.disk = Some(disk);
         outside.sheets = Some(sheets);
+        outside.processes = Some(ProcessLookups::start(config.telemetry.proc_root.clone(), inbox.clone())?);
 
         if let Some(listener) = startup.metrics_listener {
             port::start(listener, startup.port_files, inbox.clone())?;
@@ -119,6 +122,11 @@ impl Daemon {
     pub fn reload_on(&mut self, hangup: Signal, inputs: Inputs) -> anyhow::Result<()> {
         self.reload = Some((hangup, ConfigReader::start(inputs, self.inbox.clone())?));
         Ok(())
+    }
+
+    /// For asking the agent how it stands, from within this process.
+    pub fn inbox(&self) -> Inbox {
+        self.inbox.clone()
     }
 
     /// Says that the agent is ready, and feeds the watchdog from now on.

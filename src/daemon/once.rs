@@ -9,6 +9,7 @@ use super::inbox::{Inbox, Input};
 use super::outside::{Network, Outside};
 use super::replies::Message;
 use super::threads::disk::Disk;
+use super::threads::processes::ProcessLookups;
 use super::{Daemon, startup, stop_signal};
 use crate::net::Connector;
 use crate::os::process::Backends;
@@ -22,6 +23,7 @@ use meris_core::state::{Pauses, State};
 /// Lists and reads every GPU once. It saves nothing, and needs no lock.
 pub async fn survey(config: &Config, state: State) -> anyhow::Result<Survey> {
     let mut daemon = Daemon::without_sessions(config, Role::Survey, state)?;
+    daemon.outside.processes = Some(ProcessLookups::start(config.telemetry.proc_root.clone(), daemon.inbox.clone())?);
     while !daemon.agent.has_read_every_gpu() {
         daemon.take_a_turn().await;
     }

@@ -9,6 +9,7 @@ use super::drivers::pairing::PairingConnection;
 use super::inbox::Inbox;
 use super::replies::Replies;
 use super::threads::disk::Disk;
+use super::threads::processes::ProcessLookups;
 use super::threads::sheets::SheetWatcher;
 use crate::net::Connector;
 use crate::observe::logs;
@@ -24,6 +25,7 @@ pub struct Outside {
     pub network: Option<Network>,
     pub disk: Option<Disk>,
     pub sheets: Option<SheetWatcher>,
+    pub processes: Option<ProcessLookups>,
     /// Set once the agent has finished, to the server's reason if the server stopped it.
     pub exit: Option<Option<Fatal>>,
     check: Option<JoinHandle<()>>,
@@ -55,6 +57,7 @@ impl Outside {
             network: None,
             disk: None,
             sheets: None,
+            processes: None,
             exit: None,
             check: None,
             inbox: inbox.clone(),
@@ -78,6 +81,11 @@ impl Outside {
             Command::WatchSheets { codes, tokens } => {
                 if let Some(sheets) = &self.sheets {
                     sheets.watch(codes, tokens);
+                }
+            }
+            Command::LookUpProcesses(question) => {
+                if let Some(processes) = &mut self.processes {
+                    processes.ask(question);
                 }
             }
             Command::RunCheck(command) => self.run_check(command),

@@ -1,5 +1,5 @@
 //! The calls to the C library that Rust has no safe form of.
-#![allow(unsafe_code, dead_code)]
+#![allow(unsafe_code)]
 
 use std::ffi::{CStr, OsStr};
 use std::mem::MaybeUninit;

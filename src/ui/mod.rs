@@ -1,6 +1,6 @@
 //! What `status`, `gpus`, `fleet`, `top` and the demo show, and how they ask other hosts for it.
 //!
-//! Everything is drawn from [`meris_core::status::Status`]. Drawing is pure. Only [`client`], [`process_names`] and the
+//! Everything is drawn from [`meris_core::status::Status`]. Drawing is pure. Only [`client`] and the
 //! driver in [`top`] do I/O.
 
 pub mod client;
@@ -9,7 +9,6 @@ mod explain;
 mod fixtures;
 pub mod lines;
 pub mod pages;
-pub mod process_names;
 pub mod style;
 pub mod targets;
 pub mod top;

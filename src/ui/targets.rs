@@ -1,6 +1,6 @@
 //! The hosts that `fleet` and `top` ask, as people type and save them.
 
-use std::net::{Ipv6Addr, SocketAddr};
+use std::net::Ipv6Addr;
 use std::str::FromStr;
 
 use serde::Deserialize;
@@ -34,16 +34,6 @@ pub enum Scheme {
 }
 
 impl Target {
-    pub fn at(name: &str, address: SocketAddr) -> Self {
-        Self {
-            given: address.to_string(),
-            name: name.into(),
-            host: address.ip().to_string(),
-            port: address.port(),
-            scheme: None,
-        }
-    }
-
     pub fn speaks_tls(&self) -> bool {
         self.scheme == Some(Scheme::Https)
     }

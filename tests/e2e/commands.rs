@@ -20,6 +20,7 @@ fn the_piped_demo_shows_the_whole_story_in_plain_lines_and_leaves_nothing_behind
     let mut demo = Process::start(rig.command(&["demo"]).env("TMPDIR", rig.path("tmp")));
     wait_until("the reconnect", || demo.stdout().contains("reconnected"));
     demo.stop().says(&["SIMULATED", "/metrics", "paired", "status: ", "was sent config", "declined job"]);
+    assert_says(demo.stdout(), &["demo-gpu1 was taken back by simulated-job (", "a job holds 600 MiB"]);
     assert!(!demo.stdout().contains('\x1b'));
     assert_eq!((rig.path("tmp").read_dir().unwrap().count(), rig.path("state").exists()), (0, false));
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use super::probing::ProbeCommand;
 use super::requests::Reply;
 use crate::config::LogLevel;
+use crate::processes::Question;
 use crate::protocol::Code;
 use crate::protocol::close::Fatal;
 use crate::state::State;
@@ -42,6 +43,8 @@ pub enum Command {
     },
     /// Runs the owner's check, in place of one that is still running.
     RunCheck(Vec<String>),
+    /// Answered with `Event::ProcessesFound`. Of several that are waiting, only the last may be.
+    LookUpProcesses(Question),
     Log(LogLine),
     SetLogLevel(LogLevel),
     /// The agent has finished. It names the server's reason, if the server stopped it.

@@ -6,9 +6,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::command::{RequestId, SessionId};
+use super::lending::CheckFailure;
 use super::probing::ProbeEvent;
 use super::requests::Request;
 use crate::config::Config;
+use crate::processes::Found;
 use crate::protocol::messages::ServerMessage;
 use crate::protocol::pairing_reply::Outcome;
 use crate::protocol::{Code, Token};
@@ -64,7 +66,8 @@ pub enum Event {
         on_battery: bool,
     },
     /// The owner's check exited 0, or else failed with this detail.
-    CheckFinished(Result<(), super::lending::CheckFailure>),
+    CheckFinished(Result<(), CheckFailure>),
+    ProcessesFound(Found),
     /// A line from the Kubernetes container.
     KubernetesLine(Vec<u8>),
 

@@ -123,13 +123,14 @@ impl Agent {
         let shutdown = self.shutdown.map(|shutdown| self.exit_deadline(shutdown));
         let reading =
             if self.reads_gpus() { self.prober.deadline(&self.config) } else { self.uptime + Duration::from_secs(1) };
-        let others = [self.sessions.deadline(), self.pairer.deadline(self.uptime), self.review_at, shutdown];
+        let lookup = self.lending.deadline(self.uptime);
+        let others = [self.sessions.deadline(), self.pairer.deadline(self.uptime), lookup, self.review_at, shutdown];
         others.into_iter().flatten().fold(reading, Duration::min)
     }
 
     pub fn handle(&mut self, now: Now, event: Event) -> Vec<Command> {
         self.uptime = now.uptime;
-        let comes_in_bursts = matches!(event, Event::Probe(_) | Event::Connection(..));
+        let comes_in_bursts = matches!(event, Event::Probe(_) | Event::ProcessesFound(_) | Event::Connection(..));
         self.take_in(now, event);
         if comes_in_bursts {
             self.review_at.get_or_insert(now.uptime + BURST);
@@ -162,7 +163,8 @@ impl Agent {
 
     /// Whether every GPU has been read or has failed, and has been judged since.
     pub fn has_read_every_gpu(&self) -> bool {
-        self.review_at.is_none() && self.inventory.started && self.prober.has_tried_every_gpu(&self.inventory)
+        let is_judged = self.review_at.is_none() && self.lending.deadline(self.uptime).is_none();
+        is_judged && self.inventory.started && self.prober.has_tried_every_gpu(&self.inventory)
     }
 
     pub fn into_survey(self, now: Now) -> Survey {
@@ -197,6 +199,7 @@ impl Agent {
             Event::PausesRead(pauses) => self.lending.rules.paused.pauses = pauses,
             Event::PowerRead { on_battery } => self.lending.rules.battery.on_battery = Some(on_battery),
             Event::CheckFinished(result) => self.lending.rules.check.finished(result),
+            Event::ProcessesFound(found) => self.lending.lookups.answered(found),
             Event::KubernetesLine(line) => self.lending.rules.kubernetes.take_line(now.uptime, &line),
             Event::Woke => self.woke(now),
             Event::Stop => self.begin_shutdown(now, None),
@@ -364,13 +367,11 @@ impl Agent {
 
     fn reload(&mut self, now: Now, read: Result<Box<Config>, String>) {
         let Some(new) = self.reloads.take(&self.config, read, &mut self.out) else { return };
-        self.lending.rules.settings_changed(&self.config, &new);
+        self.lending.settings_changed(&self.config, &new);
         if new.pairing != self.config.pairing {
             self.pairer.settings_changed(now.uptime, &new, &mut self.out);
         }
         self.config = new;
-        let (lending, situation, _) = self.lending(now);
-        lending.reconsider_use(&situation);
         self.inventory.settings_changed();
     }
 

@@ -19,6 +19,8 @@ pub enum Topic {
     Selectors,
     NoSensor,
     Check,
+    Jobs,
+    Lookups,
     Pauses,
     Trust,
     Port,

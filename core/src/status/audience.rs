@@ -67,6 +67,7 @@ impl Status {
             last_reload_refused: self.last_reload_refused,
             kubelet_up: self.kubelet_up,
             check_startable: self.check_startable,
+            processes_hidden: to.only_for(BugReport, self.processes_hidden),
             dry_run: self.dry_run,
             warnings: warnings_for(to, self.warnings),
         };
@@ -129,7 +130,9 @@ impl GpuReport {
             seconds_by_state: self.seconds_by_state,
             arrivals: self.arrivals,
             withheld: self.withheld.into_iter().map(|withholding| withholding.for_audience(to)).collect(),
+            rules: self.rules,
             busy: self.busy,
+            busy_cause: self.busy_cause,
             busy_reason: self.busy_reason.map(|reason| to.without_path(reason)),
             busy_who: to.only_for(Local, self.busy_who),
             busy_since: self.busy_since,
@@ -163,7 +166,9 @@ fn reading_for(to: Audience, reading: Reading) -> Reading {
 impl Withholding {
     fn for_audience(self, to: Audience) -> Self {
         let detail = match self.reason.known() {
-            Some(Reason::Schedule | Reason::Heat | Reason::Battery | Reason::Fault) => to.without_path(self.detail),
+            Some(Reason::Schedule | Reason::Heat | Reason::Battery | Reason::Fault | Reason::Busy) => {
+                to.without_path(self.detail)
+            }
             Some(Reason::Paused | Reason::Check | Reason::Kubernetes) => to.only_for(Trusted, self.detail),
             None => to.only_for(Local, self.detail),
         };

@@ -37,9 +37,13 @@ pub struct GpuReport {
     pub seconds_by_state: BTreeMap<Named<GpuState>, f64>,
     /// How often its owner has taken it back since the agent started.
     pub arrivals: u64,
+    /// The `gpus.rules` that apply to it, numbered from 1 as `check` shows them.
+    pub rules: Vec<usize>,
     pub withheld: Vec<Withholding>,
     /// For a cause of its own. Its session may be busy for another GPU's sake.
     pub busy: Option<bool>,
+    /// `job`, `game`, `program`, `memory`, `load`, `recent_use` or `load_unknown`: the first that fits.
+    pub busy_cause: Option<String>,
     /// Any client may read it, so it names no process, program or user.
     pub busy_reason: Option<String>,
     /// The program that makes it busy, and that program's user.
@@ -126,6 +130,7 @@ pub enum Reason {
     Check,
     Fault,
     Kubernetes,
+    Busy,
 }
 
 impl Reason {

@@ -7,6 +7,7 @@
 
 mod audience;
 mod gpu;
+mod hints;
 mod named;
 mod read;
 mod session;
@@ -55,6 +56,8 @@ pub struct Status {
     pub kubelet_up: Option<bool>,
     /// `false` while `lend.check` can't be started, and `None` if there is no check.
     pub check_startable: Option<bool>,
+    /// Why some of the host's processes can't be seen, so that games and programs among them are missed.
+    pub processes_hidden: Option<String>,
     /// Every rule applies, and nothing is lent.
     pub dry_run: bool,
     pub warnings: Vec<String>,

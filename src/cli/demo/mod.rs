@@ -15,13 +15,11 @@ use tokio::time::sleep;
 
 use self::story::Story;
 use super::{Outcome, output, success_if};
-use crate::daemon::{Daemon, once, stop_signal};
+use crate::daemon::{Daemon, Inbox, once, stop_signal};
 use crate::net::listener;
 use crate::os::clock::Clock;
 use crate::sandbox::{self, Happening, Registry, simulated};
 use crate::state_folder::Folder;
-use crate::ui::client::{Access, Client};
-use crate::ui::targets::Target;
 use crate::ui::top::{Model, Top};
 use meris_core::config::{Config, GpuChoice, Kubernetes, Metrics, Mode, OnFatal};
 use meris_core::state::State;
@@ -55,7 +53,7 @@ pub async fn run(mut config: Config, arguments: Arguments) -> Outcome {
     let server = config.server.clone();
     let daemon = Daemon::start(config).await?;
     let address = daemon.listen.context("the demo's agent has no metrics port")?;
-    let agent = Target::at(NAME, address);
+    let agent = daemon.inbox();
     let captions = vec![
         format!("The real agent, against a sandbox server on {server}"),
         format!("GPUs: {}", gpus.origin),
@@ -70,6 +68,7 @@ pub async fn run(mut config: Config, arguments: Arguments) -> Outcome {
             biased;
             shown = show(&events, captions, agent) => shown,
             Err(error) = story.play() => Err(error),
+            () = story.tell_of_arrivals() => Ok(()),
             () = signal => Ok(()),
             () = sleep(time_left) => Ok(()),
         };
@@ -91,6 +90,9 @@ fn isolate(config: &mut Config, server: SocketAddr, state_dir: &Path) -> anyhow:
     config.pairing.codes_file = None;
     config.pairing.tokens_file = None;
     config.kubernetes = Kubernetes::default();
+    config.gpus.rules.clear();
+    config.busy.withhold = false;
+    config.lend.dry_run = false;
     config.lend.schedule = None;
     config.lend.max_temperature = None;
     config.lend.check.clear();
@@ -114,18 +116,22 @@ async fn choose_gpus(config: &mut Config) -> anyhow::Result<Gpus> {
     config.telemetry.backends = vec![plugin.name.clone()];
     config.telemetry.plugins = vec![plugin];
     config.gpus = GpuChoice::default();
+    // What runs on this machine runs on no simulated GPU.
+    config.busy.games = false;
+    config.busy.programs.clear();
+    config.busy.jobs = true;
     Ok(Gpus { count: 2, origin: "SIMULATED, as this machine has none to lend" })
 }
 
 /// Ends only if the user quits the live view.
-async fn show(events: &Events, captions: Vec<String>, agent: Target) -> anyhow::Result<()> {
+async fn show(events: &Events, captions: Vec<String>, agent: Inbox) -> anyhow::Result<()> {
     if !events.is_live {
         output::say(captions.join("\n"))?;
         return std::future::pending().await;
     }
     events.model.borrow_mut().captions = captions;
     let mut top = Top::new(events.model.clone());
-    top.watch_remote(vec![Client::new(agent, Access::default())]);
+    top.watch(NAME, async move || agent.view().await.ok_or_else(|| "the agent has stopped".to_owned()));
     top.show(output::layout().color).await.context("cannot draw on the terminal")
 }
 

@@ -1,26 +1,28 @@
 //! What the service, and then the owner, might do to the demo's first GPU. It takes about 17 s.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use serde_json::{Map, json};
 use tokio::time::sleep;
 
 use super::Events;
+use crate::daemon::Inbox;
 use crate::os::clock::wall_time;
 use crate::sandbox::{Happening, Push, Sandbox};
 use crate::state_folder::{Folder, pauses};
-use crate::ui::client::{Access, Client};
-use crate::ui::targets::Target;
 use meris_core::state::Pause;
+use meris_core::status::GpuState;
 
 const FIRST_SESSION: &str = "demo-gpu0";
 const SCENE: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_secs(6);
 const POLL: Duration = Duration::from_millis(100);
+const ARRIVALS_POLL: Duration = Duration::from_millis(250);
 
 pub(super) struct Story {
     pub sandbox: Sandbox,
-    pub agent: Target,
+    pub agent: Inbox,
     pub folder: Folder,
     pub events: Events,
 }
@@ -46,6 +48,24 @@ impl Story {
         Ok(())
     }
 
+    /// Says who it is whenever a GPU turns busy. The server isn't told that. Never ends.
+    pub async fn tell_of_arrivals(&self) {
+        let mut busy_before = HashSet::new();
+        loop {
+            sleep(ARRIVALS_POLL).await;
+            let Some(status) = self.agent.view().await else { continue };
+            let busy: Vec<_> = status.gpus.iter().filter(|gpu| gpu.state == GpuState::Busy).collect();
+            for gpu in busy.iter().filter(|gpu| !busy_before.contains(&gpu.id)) {
+                let (Some(device), Some(who), Some(why)) = (&gpu.session, &gpu.busy_who, &gpu.busy_reason) else {
+                    continue;
+                };
+                let what = format!("was taken back by {who}: {why}");
+                self.events.tell(Happening { device: device.clone(), what, is_status: false });
+            }
+            busy_before = busy.iter().map(|gpu| gpu.id.clone()).collect();
+        }
+    }
+
     async fn until_connected(&self, wanted: bool) {
         let is_connected = || {
             let sandbox = self.sandbox.borrow();
@@ -59,8 +79,7 @@ impl Story {
     /// The id of the first session's GPU.
     async fn first_gpu(&self) -> String {
         loop {
-            if let Ok(answer) = Client::new(self.agent.clone(), Access::default()).status().await {
-                let report = &answer.status;
+            if let Some(report) = self.agent.view().await {
                 let is_first = |gpu: &&_| report.session_of(gpu).is_some_and(|session| session.name == FIRST_SESSION);
                 if let Some(gpu) = report.gpus.iter().find(is_first) {
                     return gpu.id.clone();

@@ -7,6 +7,7 @@ pub mod config;
 pub mod disk;
 pub mod folder;
 pub mod power;
+pub mod processes;
 pub mod sheets;
 
 use anyhow::Context;

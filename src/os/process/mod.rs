@@ -1,4 +1,4 @@
-//! Child processes: the backends' and the owner's check.
+//! Processes: our children, which are the backends' and the owner's check, and the rest of the host's.
 
 mod alarm;
 mod backends;
@@ -7,6 +7,7 @@ mod child;
 mod group;
 pub mod launch;
 pub mod lock_holder;
+pub mod scan;
 
 pub use alarm::Alarm;
 pub use backends::Backends;

@@ -76,6 +76,7 @@ fn add_gpu(page: &mut Page, gpu: &GpuReport) {
         ("held by", explain::holders(gpu).unwrap_or_default()),
         ("id", gpu.id.clone()),
         ("device", device(gpu)),
+        ("rules", rules(gpu)),
         ("load", load(reading)),
         ("memory", memory(reading, gpu.memory_total_bytes)),
         ("clocks", clocks(reading)),
@@ -95,6 +96,13 @@ fn add_gpu(page: &mut Page, gpu: &GpuReport) {
             page.labelled(lines::indent(2, label), text);
         }
     }
+}
+
+fn rules(gpu: &GpuReport) -> String {
+    if gpu.rules.is_empty() {
+        return String::new();
+    }
+    format!("{} of gpus.rules, which `meris-agent check` shows", units::ranges(&gpu.rules))
 }
 
 fn device(gpu: &GpuReport) -> String {

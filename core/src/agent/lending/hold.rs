@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::rule::{Answer, Reason};
+use super::rule::{Answer, Objection, Reason};
 use crate::agent::event::Now;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -12,6 +12,10 @@ pub struct Hold {
     pub detail: String,
     pub since: Timestamp,
     pub until: Option<Timestamp>,
+    /// Its owner wants the GPU.
+    pub is_taken_back: bool,
+    /// The program or user behind that.
+    pub who: Option<String>,
     stage: Stage,
 }
 
@@ -31,14 +35,32 @@ impl Hold {
             Answer::Lend if reason.ends_at_once() => None,
             Answer::Lend => old?.wait_to_return(now, return_after),
             Answer::NotYetKnown(detail) => {
-                Some(Self { detail: detail.into(), since, until: None, stage: Stage::AwaitingFirstAnswer })
+                let objection = Objection { detail: detail.into(), since: None, until: None };
+                Some(Self { stage: Stage::AwaitingFirstAnswer, ..Self::of(objection, since) })
             }
-            Answer::Withhold(objection) => Some(Self {
-                detail: objection.detail,
-                since: objection.since.map_or(since, |start| start.min(since)),
-                until: objection.until,
-                stage: Stage::CausePresent,
-            }),
+            Answer::Withhold(objection) => Some(Self::of(objection, since)),
+            Answer::TakenBack { objection, by } => {
+                Some(Self { is_taken_back: true, who: by, ..Self::of(objection, since) })
+            }
+        }
+    }
+
+    fn of(objection: Objection, since: Timestamp) -> Self {
+        Self {
+            detail: objection.detail,
+            since: objection.since.map_or(since, |start| start.min(since)),
+            until: objection.until,
+            is_taken_back: false,
+            who: None,
+            stage: Stage::CausePresent,
+        }
+    }
+
+    /// With `who`, so only for the log and the history.
+    pub fn describe(&self) -> String {
+        match &self.who {
+            Some(who) => format!("{who}: {}", self.detail),
+            None => self.detail.clone(),
         }
     }
 

@@ -17,8 +17,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use self::busy::BusyRule;
 pub use self::busy::Cause;
+use self::busy::{BusyRule, Lookups};
 pub use self::check::CheckFailure;
 pub use self::fault::needs_a_reset;
 pub use self::hold::Hold;
@@ -28,12 +28,14 @@ pub use self::rules::Rules;
 use super::command::LogLine;
 use super::gpus::Gpu;
 use super::outbox::{Outbox, Topic};
-use crate::config::{Busy, LogLevel};
+use crate::config::{Config, GpuSettings, LogLevel};
+use crate::processes::Question;
 use crate::status::GpuState;
 
 #[derive(Default)]
 pub struct Lending {
     pub rules: Rules,
+    pub lookups: Lookups,
     asks_no_rules: bool,
     gpus: BTreeMap<String, Standing>,
 }
@@ -42,9 +44,10 @@ pub struct Lending {
 #[derive(Default)]
 pub struct Standing {
     pub holds: BTreeMap<Reason, Hold>,
-    pub busy: Option<Cause>,
+    pub busy: BusyRule,
     pub busy_since: Option<Timestamp>,
-    busy_rule: BusyRule,
+    /// The `gpus.rules` that apply to it, numbered from 1.
+    pub rules: Vec<usize>,
     /// Tells whether there is news for the log. Empty for a free GPU.
     logged: String,
 }
@@ -68,7 +71,7 @@ impl Lending {
         if !standing.holds.is_empty() {
             return GpuState::Withheld;
         }
-        if standing.busy.is_some() { GpuState::Busy } else { GpuState::Offered }
+        if standing.busy.cause.is_some() { GpuState::Busy } else { GpuState::Offered }
     }
 
     pub fn standing(&self, id: &str) -> Option<&Standing> {
@@ -78,15 +81,16 @@ impl Lending {
     /// Whether a GPU is withheld because its owner wants it, and not for the hour or its health.
     pub fn is_taken_by_owner(&self, standing: &Standing, now: Duration) -> bool {
         let has_a_pod = standing.holds.contains_key(&Reason::Kubernetes) && self.rules.kubernetes.kubelet_is_up(now);
-        has_a_pod || standing.holds.contains_key(&Reason::Paused)
+        has_a_pod || standing.holds.values().any(|hold| hold.is_taken_back)
     }
 
     /// Takes in a GPU's new reading.
     pub fn gpu_was_read(&mut self, situation: &Situation, id: &str, out: &mut Outbox) {
         let Some(gpu) = situation.inventory.gpus.get(id) else { return };
         let standing = self.gpus.entry(id.to_owned()).or_default();
-        standing.busy_rule.observe(situation.now.uptime, gpu, &situation.settings_of(id, gpu).busy);
-        self.judge(situation, id, gpu, out);
+        let settings = situation.settings_of(id, gpu);
+        standing.busy.observe(situation.now.uptime, gpu, &settings.busy);
+        self.judge(situation, id, gpu, &settings, out);
     }
 
     /// Asks every rule about every GPU.
@@ -98,30 +102,44 @@ impl Lending {
         out.warn(Topic::Check, self.rules.check.cannot_start().map(|_| advice.into()));
         out.warn(Topic::Pauses, self.rules.paused.pauses.unreadable.clone());
 
+        let now = situation.now.uptime;
+        let mut question = Question::default();
+        let mut unlisted = None;
         for (id, gpu) in &situation.inventory.gpus {
-            self.judge(situation, id, gpu, out);
+            let settings = situation.settings_of(id, gpu);
+            self.judge(situation, id, gpu, &settings, out);
+            question.add(busy::question_for(gpu, now, &settings.busy));
+            unlisted = unlisted.or_else(|| busy::unlisted_warning(id, gpu, now, &settings.busy));
         }
+        out.warn(Topic::Jobs, unlisted);
+        self.lookups.ask_if_due(now, question, out);
     }
 
-    pub fn reconsider_use(&mut self, situation: &Situation) {
-        for (id, standing) in &mut self.gpus {
-            if let Some(gpu) = situation.inventory.gpus.get(id) {
-                standing.busy_rule.reconsider(gpu, &situation.settings_of(id, gpu).busy);
-            }
+    /// When a GPU stops waiting for its processes to be looked up, if any waits.
+    pub fn deadline(&self, now: Duration) -> Option<Duration> {
+        self.gpus.values().filter_map(|standing| standing.busy.deadline(now)).min()
+    }
+
+    pub fn settings_changed(&mut self, old: &Config, new: &Config) {
+        self.rules.settings_changed(old, new);
+        for standing in self.gpus.values_mut() {
+            standing.busy.settings_changed();
         }
     }
 
     pub fn forget_samples(&mut self) {
         for standing in self.gpus.values_mut() {
-            standing.busy_rule.forget_samples();
+            standing.busy.forget_samples();
         }
     }
 
-    fn judge(&mut self, situation: &Situation, id: &str, gpu: &Gpu, out: &mut Outbox) {
+    fn judge(&mut self, situation: &Situation, id: &str, gpu: &Gpu, settings: &GpuSettings, out: &mut Outbox) {
         let now = situation.now;
         let standing = self.gpus.entry(id.to_owned()).or_default();
-        let settings = situation.settings_of(id, gpu);
-        let subject = Subject { id, state: gpu, reading: gpu.history.reading(now.uptime), settings: &settings };
+        standing.rules.clone_from(&settings.rules);
+        standing.busy.judge(now.uptime, gpu, &self.lookups.found, &settings.busy);
+        let reading = gpu.history.reading(now.uptime);
+        let subject = Subject { id, state: gpu, reading, settings, busy: &standing.busy };
 
         let reasons = if self.asks_no_rules { &[] } else { Reason::ALL };
         for &reason in reasons {
@@ -133,8 +151,7 @@ impl Lending {
             }
         }
 
-        standing.judge_use(now.uptime, gpu, &settings.busy);
-        if standing.busy.is_none() {
+        if standing.busy.cause.is_none() {
             standing.busy_since = None;
         } else if standing.busy_since.is_none() {
             standing.busy_since = Some(now.wall);
@@ -148,16 +165,9 @@ impl Lending {
 }
 
 impl Standing {
-    fn judge_use(&mut self, now: Duration, gpu: &Gpu, settings: &Busy) {
-        if gpu.released {
-            self.busy_rule = BusyRule::default();
-        }
-        self.busy = if gpu.present { self.busy_rule.cause(now, gpu, settings) } else { None };
-    }
-
     fn describe_holds(&self) -> String {
         let holds: Vec<_> =
-            self.holds.iter().map(|(reason, hold)| format!("{}: {}", reason.name(), hold.detail)).collect();
+            self.holds.iter().map(|(reason, hold)| format!("{}: {}", reason.name(), hold.describe())).collect();
         holds.join("; ")
     }
 
@@ -171,8 +181,12 @@ impl Standing {
                 summary += &hold.detail;
             }
         }
-        if summary.is_empty() && self.busy.is_some() {
+        if summary.is_empty() && self.busy.cause.is_some() {
             summary += "busy";
+        }
+        // Another program is news. The same one's passing from a job to recent use is not.
+        if let Some(who) = self.busy.who().filter(|_| self.holds.keys().all(|reason| *reason == Reason::Busy)) {
+            summary += &who.describe();
         }
         summary
     }
@@ -185,8 +199,8 @@ impl Standing {
         self.logged = summary;
         let message = if !self.holds.is_empty() {
             format!("withheld: {}", self.describe_holds())
-        } else if let Some(cause) = self.busy {
-            format!("busy: {}", cause.describe())
+        } else if let Some(cause) = self.busy.cause {
+            format!("busy: {}", cause.describe_with(self.busy.who()))
         } else {
             "free".into()
         };

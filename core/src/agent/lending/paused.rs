@@ -1,5 +1,7 @@
 //! Withholds the GPUs that a pause covers.
 
+use std::collections::BTreeSet;
+
 use super::rule::{Answer, Objection, Situation, Subject};
 use crate::state::{Pause, Pauses};
 
@@ -33,10 +35,13 @@ impl PauseRule {
         }
         let all_have_an_end = covering.iter().all(|pause| pause.until.is_some());
         let last_end = covering.iter().filter_map(|pause| pause.until).max();
-        Answer::Withhold(Objection {
+        let objection = Objection {
             detail: details.join("; "),
             since: covering.iter().map(|pause| pause.since).min(),
             until: if all_have_an_end { last_end } else { None },
-        })
+        };
+        let makers: BTreeSet<String> = covering.iter().take(MAX_PAUSES_NAMED).filter_map(|it| it.maker()).collect();
+        let makers = Vec::from_iter(makers).join(", ");
+        Answer::TakenBack { objection, by: if makers.is_empty() { None } else { Some(makers) } }
     }
 }

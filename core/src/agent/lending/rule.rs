@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use telemetry_types::Reading;
 
+use super::busy::BusyRule;
 use crate::agent::event::Now;
 use crate::agent::gpus::{Gpu, Inventory};
 use crate::config::{Config, GpuSettings};
@@ -10,9 +11,9 @@ use crate::state::Faults;
 pub use crate::status::Reason;
 
 impl Reason {
-    /// The owner chooses when these end, so they can't flap, and the GPU need not wait for `return_after`.
+    /// These can't flap, so the GPU need not wait for `return_after`. The owner ends them, or `busy.leave_after` does.
     pub fn ends_at_once(self) -> bool {
-        matches!(self, Self::Paused | Self::Schedule)
+        matches!(self, Self::Paused | Self::Schedule | Self::Busy)
     }
 }
 
@@ -39,6 +40,7 @@ pub struct Subject<'a> {
     pub reading: Option<&'a Reading>,
     /// The host's `busy` and `lend`, with the `gpus.rules` that fit this GPU.
     pub settings: &'a GpuSettings<'a>,
+    pub busy: &'a BusyRule,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,6 +51,12 @@ pub enum Answer {
     /// The rule has no facts yet. The GPU is withheld, and is lent as soon as the rule agrees.
     NotYetKnown(&'static str),
     Withhold(Objection),
+    /// Withholds it because its owner wants it, and not for the hour or its health.
+    TakenBack {
+        objection: Objection,
+        /// A program or a user. Unlike the objection, it stays on this machine.
+        by: Option<String>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]

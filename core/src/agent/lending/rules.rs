@@ -30,11 +30,12 @@ impl Rules {
             Reason::Battery => self.battery.answer(situation),
             Reason::Check => self.check.answer(situation),
             Reason::Fault => self.fault.answer(situation, gpu),
+            Reason::Busy => gpu.busy.answer(situation.now, &gpu.settings.busy),
             Reason::Kubernetes => self.kubernetes.answer(situation, gpu),
         }
     }
 
-    pub fn settings_changed(&mut self, old: &Config, new: &Config) {
+    pub(super) fn settings_changed(&mut self, old: &Config, new: &Config) {
         self.check.settings_changed(&old.lend, &new.lend);
     }
 

@@ -238,6 +238,10 @@ impl Pairer {
     }
 
     fn next_code(&self, context: &Context) -> Option<Pairing> {
+        // Not even a code whose answer was lost is sent again.
+        if context.config.lend.dry_run {
+            return None;
+        }
         let state = context.storage.state();
         let may_send = self.works_unasked && !self.is_stopping && self.sheets.have_been_read();
         if !may_send || (self.needs.is_empty() && state.pending.is_empty()) {

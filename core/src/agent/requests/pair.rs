@@ -10,6 +10,10 @@ use crate::state::{Change, Device, Owner, Pairing};
 impl<'b> Turn<'_, 'b> {
     pub(super) fn pair(&mut self, request: &Pair) -> Result<Stage, Halt> {
         self.refuse_other_settings(&request.scope)?;
+        if self.agent.config.lend.dry_run && matches!(request.credential, Credential::Code(_)) {
+            let advice = "a dry run spends no code; set lend.dry_run = false, reload the agent, and pair again";
+            return Err(Refusal::Usage(advice.into()).into());
+        }
         self.await_every_gpu()?;
         self.await_the_pairer()?;
 

@@ -6,7 +6,8 @@ use std::time::Duration;
 use super::Context;
 use super::session::Session;
 use crate::agent::gpus::{Gpu, Inventory};
-use crate::agent::lending::Standing;
+use crate::agent::lending::{Hold, Reason, Standing};
+use crate::processes::Process;
 use crate::status::{GpuState, Named, SessionReport, SessionState};
 
 /// How a GPU stands at one moment.
@@ -17,7 +18,7 @@ pub struct Condition {
     pub reason: Option<&'static str>,
     /// The same in words. It may name a program, a user or a pod.
     pub detail: String,
-    /// The program that makes it busy, and whose it is, such as `python3 (alice)`.
+    /// Who has taken it back, such as `python3 (alice)`.
     pub who: Option<String>,
     /// Its owner uses it, has paused it, or has given it to a pod.
     is_taken: bool,
@@ -40,19 +41,21 @@ impl Condition {
         Self {
             state: GpuState::Withheld,
             reason: first.map(|(reason, _)| reason.name()),
-            detail: first.map(|(_, hold)| hold.detail.clone()).unwrap_or_default(),
-            who: None,
+            detail: first.map(|(_, hold)| hold.describe()).unwrap_or_default(),
+            who: first.and_then(|(reason, hold)| who_withholds(*reason, hold, standing)),
             is_taken: context.lending.is_taken_by_owner(standing, context.now),
         }
     }
 
     fn busy(standing: &Standing) -> Self {
         let state = GpuState::Busy;
-        let Some(cause) = &standing.busy else {
+        let Some(cause) = standing.busy.cause else {
             let detail = "another GPU of its session is busy".into();
             return Self { state, reason: Some("other_gpu"), detail, ..Self::default() };
         };
-        Self { state, reason: Some(cause.name()), detail: cause.describe(), who: None, is_taken: true }
+        let who = standing.busy.who();
+        let detail = cause.describe_with(who);
+        Self { state, reason: Some(cause.name()), detail, who: who.map(Process::name_and_user), is_taken: true }
     }
 
     fn offline(gpu: &Gpu, session: Option<InSession>) -> Self {
@@ -67,6 +70,15 @@ impl Condition {
     /// Whether the change from `earlier` to this took a GPU on offer back for its owner.
     pub fn is_arrival_after(&self, earlier: &Self) -> bool {
         self.is_taken && matches!(earlier.state, GpuState::Offered | GpuState::DryRun)
+    }
+}
+
+/// Without a program's container or Slurm job, so that its runs can be counted together.
+fn who_withholds(reason: Reason, hold: &Hold, standing: &Standing) -> Option<String> {
+    match reason {
+        Reason::Busy => standing.busy.who().map(Process::name_and_user),
+        Reason::Paused => hold.who.as_ref().map(|who| format!("a pause by {who}")),
+        _ => hold.who.clone(),
     }
 }
 

@@ -4,6 +4,7 @@ mod command_scenarios;
 mod commands;
 mod disk;
 mod disturb;
+mod jobs;
 mod owner;
 mod referee;
 mod scenarios;

@@ -296,6 +296,7 @@ impl World {
             }
             Command::Warn(id, warning) => self.commands.warnings.push((id, warning)),
             Command::Reply(id, reply) => return self.take_reply(id, reply),
+            Command::LookUpProcesses(question) => self.look_up(question),
             Command::RunCheck(_) => self.after(at(0.5), Later::FinishCheck),
             Command::Exit(_) => {
                 assert!(self.is_calm, "nothing asked the agent to exit");

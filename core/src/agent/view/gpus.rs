@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use telemetry_types::GpuProcess;
 
 use crate::agent::event::Now;
 use crate::agent::gpus::{Gpu, Inventory};
 use crate::agent::lending::{Cause, Lending, Standing};
 use crate::agent::sessions::GpuTimes;
+use crate::processes::{Found, Process};
 use crate::status::{GpuReport, GpuState, SessionReport, Withholding};
 
 impl GpuReport {
@@ -57,7 +59,7 @@ impl GpuReport {
         let processes = reading.as_ref().and_then(|reading| reading.processes.as_ref());
         let verdict = lending.verdict(id, gpu);
         let standing = lending.standing(id);
-        let busy = standing.and_then(|standing| standing.busy);
+        let busy = standing.and_then(|standing| standing.busy.cause);
         let mut report = Self {
             id: id.to_owned(),
             uuid: description.uuid,
@@ -73,9 +75,13 @@ impl GpuReport {
             monitored: gpu.known && gpu.is_wanted() && !gpu.replaced,
             state: if verdict.is_in_session() { GpuState::Offline.into() } else { verdict.into() },
             busy: if gpu.present { Some(busy.is_some()) } else { None },
+            busy_cause: busy.map(|cause| cause.name().to_owned()),
+            busy_who: standing.and_then(|standing| standing.busy.who()).map(Process::describe),
             busy_reason: busy.map(Cause::describe),
             pods: lending.rules.kubernetes.pods_on(id, gpu),
             process_count: processes.map(|processes| processes.len() as u64),
+            process_names: process_names(processes.map_or(&[], Vec::as_slice), &lending.lookups.found),
+            rules: standing.map(|standing| standing.rules.clone()).unwrap_or_default(),
             reading,
             xids: gpu.xids.clone(),
             device_files: description.device_files,
@@ -94,17 +100,22 @@ impl GpuReport {
 
     fn add_times(&mut self, now: Now, standing: &Standing) {
         self.busy_since = standing.busy_since.map(to_the_second);
-        if let Some(Cause::RecentUse { until }) = standing.busy {
+        if let Some(Cause::RecentUse { until }) = standing.busy.cause {
             self.busy_until = Some(to_the_second(now.wall_at(until)));
         }
     }
+}
+
+fn process_names(processes: &[GpuProcess], found: &Found) -> BTreeMap<u32, String> {
+    let name = |pid: u32| Some((pid, found.processes.get(&pid)?.program.name.clone()));
+    processes.iter().filter_map(|process| name(process.pid)).collect()
 }
 
 fn withholdings(standing: &Standing) -> Vec<Withholding> {
     let withholdings = standing.holds.iter().map(|(reason, hold)| Withholding {
         reason: (*reason).into(),
         detail: hold.detail.clone(),
-        who: None,
+        who: hold.who.clone(),
         since: Some(to_the_second(hold.since)),
         until: hold.until.map(to_the_second),
     });

@@ -54,6 +54,7 @@ pub(super) fn status(parts: &Parts) -> Status {
         last_reload_refused: parts.reloads.last_was_refused,
         kubelet_up: parts.config.kubernetes.socket.as_ref().map(|_| kubelet_up),
         check_startable: if parts.config.lend.check.is_empty() { None } else { Some(check_starts) },
+        processes_hidden: parts.lending.lookups.found.hidden.clone(),
         dry_run: parts.config.lend.dry_run,
         warnings: parts.warnings.clone(),
     };

@@ -56,6 +56,9 @@ fn notices(status: &Status) -> Vec<Notice> {
     for warning in &status.warnings {
         notices.push((label("warning", style::NOTICE.bold()), warning.clone()));
     }
+    for hint in status.hints() {
+        notices.push((label("note", style::FAINT), hint));
+    }
     notices
 }
 
