@@ -6,6 +6,7 @@
 
 pub mod agent;
 pub mod config;
+pub mod history;
 pub mod processes;
 pub mod protocol;
 pub mod state;

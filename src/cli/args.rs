@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use super::{demo, enroll, export, fleet, pair, pause, release, sandbox};
+use super::{demo, doctor, enroll, export, fleet, history, pair, pause, release, sandbox};
 
 /// Lends this machine's GPUs to the Meris service.
 ///
@@ -44,12 +44,14 @@ pub enum Command {
     Status(super::status::Arguments),
     /// Watch the GPUs live: load, memory and state, on this machine or on the given hosts
     Top(super::hosts::Hosts),
+    /// Show the hours offered, where the rest went, and how each GPU stood at any time
+    History(history::Arguments),
     /// Show many hosts in one table. Exits 0 only if all are ready
     Fleet(fleet::Arguments),
     /// Validate the configuration, and show each value with its source
     Check(Format),
     /// Find out why this rig is offline, and what to do. Disturbs no session
-    Doctor(Format),
+    Doctor(doctor::Arguments),
     /// Stop lending and reading GPUs, to free the driver for an upgrade or passthrough. Survives a restart
     Release(Target),
     /// Lend released GPUs again. With --gpu it also clears that GPU's XID fault

@@ -9,6 +9,7 @@ mod enroll;
 mod export;
 mod fleet;
 mod gpus;
+mod history;
 mod hosts;
 mod lookup;
 mod manual;
@@ -20,6 +21,7 @@ mod run;
 mod sandbox;
 mod socket;
 mod status;
+mod times;
 mod top;
 mod unpair;
 
@@ -97,9 +99,13 @@ fn dispatch(arguments: Vec<OsString>) -> Outcome {
         Command::Status(format) => Box::pin(status::run(locate(&settings)?.location, format)),
         Command::Top(hosts) if hosts.is_empty() => Box::pin(top::this_machine(locate(&settings)?.location)),
         Command::Top(hosts) => Box::pin(top::other_hosts(hosts)),
+        Command::History(arguments) => Box::pin(history::run(locate(&settings)?, arguments)),
         Command::Fleet(arguments) => Box::pin(fleet::run(arguments)),
         Command::Check(format) => return check::run(&load(&settings)?, format),
-        Command::Doctor(format) => Box::pin(doctor::run(load_and_find(&settings), format)),
+        Command::Doctor(arguments) => {
+            let (loaded, location) = load_and_find(&settings);
+            Box::pin(doctor::run(loaded, location, arguments))
+        }
         Command::Release(target) => Box::pin(release::release(client(GivenFolder::IsDoubted)?, target)),
         Command::Resume(arguments) => Box::pin(release::resume(client(GivenFolder::IsDoubted)?, arguments)),
         Command::Pause(arguments) => Box::pin(pause::pause(locate(&settings)?, arguments)),
@@ -135,12 +141,18 @@ fn load_and_warn(settings: &Settings) -> Result<Config, ConfigError> {
     Ok(loaded.config)
 }
 
-/// The settings, with the state folder of the agent that the command means.
-fn load_and_find(settings: &Settings) -> Result<(Loaded, Location), ConfigError> {
-    let mut loaded = load(settings)?;
-    let location = lookup::find(&inputs(settings), Location::of(&loaded.config), GivenFolder::IsDoubted);
-    loaded.config.state_dir.clone_from(&location.state_dir);
-    Ok((loaded, location))
+/// The settings, with the state folder of the agent that the command means. Broken ones may still tell that folder.
+fn load_and_find(settings: &Settings) -> (Result<Loaded, ConfigError>, Option<Location>) {
+    let inputs = inputs(settings);
+    let find = |location| lookup::find(&inputs, location, GivenFolder::IsDoubted);
+    match load(settings) {
+        Ok(mut loaded) => {
+            let location = find(Location::of(&loaded.config));
+            loaded.config.state_dir.clone_from(&location.state_dir);
+            (Ok(loaded), Some(location))
+        }
+        Err(error) => (Err(error), config_loader::locate(&inputs).ok().map(find)),
+    }
 }
 
 fn client(settings: &Settings, given: GivenFolder) -> Result<Client, ConfigError> {

@@ -1,7 +1,7 @@
 //! Results go to stdout, and complaints to stderr.
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 
 use meris_core::text::on_one_line;
 use ratatui::text::Span;
@@ -15,11 +15,20 @@ const JOURNAL_ERROR: &str = "<3>";
 const JOURNAL_WARNING: &str = "<4>";
 /// For a terminal that doesn't know its size, like a serial console.
 const USUAL_WIDTH: usize = 80;
+const BUFFER_BYTES: usize = 64 << 10;
 
-/// A reader that has left, as `head` does, is no failure of ours.
 pub fn say(text: impl Display) -> io::Result<()> {
-    writeln!(io::stdout(), "{text}")
-        .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+    stream(|out| writeln!(out, "{text}"))
+}
+
+/// For output that is too long to put together first.
+pub fn stream(write: impl FnOnce(&mut BufWriter<Stdout>) -> io::Result<()>) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(BUFFER_BYTES, io::stdout());
+    match write(&mut out).and_then(|()| out.flush()) {
+        // A reader that has left, as `head` does, is no failure of ours.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
 }
 
 pub fn json(value: &impl Serialize) -> io::Result<()> {

@@ -37,6 +37,8 @@ pub const REFRESH_PATH: &str = "/refresh";
 pub const HOLD_PATH: &str = "/pauses/hold";
 /// Takes an [`Unpause`] for the pauses that aren't stored, and gives [`Unstored`].
 pub const END_PATH: &str = "/pauses/end";
+/// A GET gives the lines of the record that aren't saved yet.
+pub const HISTORY_PATH: &str = "/history";
 
 const MAX_CLIENTS: usize = 64;
 const MAX_BODY_BYTES: usize = 128 << 10;
@@ -91,10 +93,17 @@ impl Caller {
         let (head, body) = request.into_parts();
         let response = if head.method == Method::POST {
             self.post(head.uri.path(), body).await
+        } else if head.uri.path() == HISTORY_PATH {
+            self.unsaved_history().await
         } else {
             Ok(http::route(&self.inbox, Audience::Local, &head).await)
         };
         response.unwrap_or_else(|(status, text)| reply(status, "text/plain; charset=utf-8", text))
+    }
+
+    async fn unsaved_history(&self) -> Result<Response<String>, Failure> {
+        let lines = self.inbox.ask(Input::AskUnsavedHistory).await.ok_or(UNAVAILABLE)?;
+        Ok(reply(StatusCode::OK, "text/plain; charset=utf-8", lines))
     }
 
     async fn post(&self, path: &str, body: Incoming) -> Result<Response<String>, Failure> {

@@ -21,6 +21,7 @@ pub enum Input {
     LocalSocket(UnixListener),
     AskView(oneshot::Sender<Status>),
     AskReadiness(oneshot::Sender<Vec<String>>),
+    AskUnsavedHistory(oneshot::Sender<String>),
     Request(Request, mpsc::UnboundedSender<Message>),
 }
 

@@ -32,6 +32,7 @@ use self::systemd::Systemd;
 use self::threads::config::ConfigReader;
 use self::threads::disk::Disk;
 use self::threads::folder::FolderWatcher;
+use self::threads::history::HistoryThread;
 use self::threads::processes::ProcessLookups;
 use self::threads::sheets::SheetWatcher;
 use crate::config_loader::Inputs;
@@ -75,12 +76,14 @@ impl Daemon {
 
         let writer = StateWriter::new(startup.folder.folder.clone(), &startup.state);
         let disk = Disk::start(writer, None, inbox.clone())?;
+        let history = HistoryThread::start(startup.folder.folder.clone(), inbox.clone())?;
         let folder = FolderWatcher::start(startup.folder, inbox.clone())?;
         let sheets = SheetWatcher::start(config.name.clone(), config.server.clone(), startup.ca_file, inbox.clone())?;
         threads::power::start(config.telemetry.sysfs_root.clone(), startup.on_battery, inbox.clone())?;
         let mut outside = Outside::new(Backends::new(&config.telemetry)?, &inbox);
         outside.network = Some(Network::new(startup.connector, &inbox));
         outside.disk = Some(disk);
+        outside.history = Some(history);
         outside.sheets = Some(sheets);
         outside.processes = Some(ProcessLookups::start(config.telemetry.proc_root.clone(), inbox.clone())?);
 
@@ -209,6 +212,9 @@ impl Daemon {
             }
             Input::AskReadiness(reply) => {
                 let _ = reply.send(self.agent.reasons_not_ready());
+            }
+            Input::AskUnsavedHistory(reply) => {
+                let _ = reply.send(self.agent.unsaved_history(self.now()));
             }
             Input::Request(request, asker) => {
                 if let Some(id) = self.outside.replies.open(asker) {

@@ -9,6 +9,7 @@ use super::drivers::pairing::PairingConnection;
 use super::inbox::Inbox;
 use super::replies::Replies;
 use super::threads::disk::Disk;
+use super::threads::history::HistoryThread;
 use super::threads::processes::ProcessLookups;
 use super::threads::sheets::SheetWatcher;
 use crate::net::Connector;
@@ -24,6 +25,7 @@ pub struct Outside {
     pub replies: Replies,
     pub network: Option<Network>,
     pub disk: Option<Disk>,
+    pub history: Option<HistoryThread>,
     pub sheets: Option<SheetWatcher>,
     pub processes: Option<ProcessLookups>,
     /// Set once the agent has finished, to the server's reason if the server stopped it.
@@ -56,6 +58,7 @@ impl Outside {
             replies: Replies::default(),
             network: None,
             disk: None,
+            history: None,
             sheets: None,
             processes: None,
             exit: None,
@@ -89,6 +92,7 @@ impl Outside {
                 }
             }
             Command::RunCheck(command) => self.run_check(command),
+            Command::History(command) => self.history.as_ref().expect("`run` keeps a history").request(command),
             Command::Log(line) => logs::write(line.level, line.kind, &line.message, &line.fields),
             Command::SetLogLevel(level) => logs::set_level(level),
             Command::Exit(cause) => self.exit = Some(cause),

@@ -73,6 +73,7 @@ pub fn host(gpus: Vec<Value>) -> Value {
     json!({
         "ready": true, "reasons": [], "version": "0.2.0", "pid": 812, "mode": "per-card",
         "server": "https://meris.example", "time": "2031-05-06T12:00:00Z", "uptime_seconds": 183_600,
+        "seconds_offered": {"today": 72_000.0, "last_7_days": 1_250_000.0},
         "sessions": Vec::from_iter((0..gpus.len() as u64).map(session)),
         "gpus": gpus,
         "backends": [{"name": "nvml", "detail": "4 GPUs"}],

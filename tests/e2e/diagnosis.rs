@@ -180,3 +180,57 @@ fn a_gpu_whose_load_query_fails_is_named_beside_healthy_ones() {
     rig.gpus(&["card", "card util=unknown"]);
     assert_doctor_finds(&rig, "gpus", &[&gpu_id(2), "its load can't be read", "the query failed"]);
 }
+
+#[test]
+fn a_dry_run_needs_no_token_and_doctor_contacts_nobody_for_it() {
+    let mut rig = Rig::new(NO_SERVER);
+    let report = rig.set("lend.dry_run", true).run(&["doctor", "--json"]).exits(0).json();
+    let skipped = report["checks"].as_array().unwrap().iter().filter(|check| check["outcome"] == "skipped");
+    assert_eq!(Vec::from_iter(skipped.map(|check| &check["name"])), ["token", "dns", "connect", "tls", "upgrade"]);
+}
+
+#[test]
+fn a_report_names_no_secret_program_or_user_whatever_runs_or_is_broken() {
+    let sandbox = Sandbox::start();
+    let mut rig = Rig::paired(&sandbox);
+    let code = sandbox.code();
+    let sheet = rig.path("home/lovelace/tokens.csv");
+    rig.variables.insert("HTTPS_PROXY", "http://babbage:hunter2@127.0.0.1:0".into());
+    rig.set("pairing.codes", [&code])
+        .set("pairing.tokens_file", sheet)
+        .set("busy.programs", ["fold-proteins"])
+        .set("lend.check", ["/opt/lab/ask-calendar", "--password=swordfish"]);
+    rig.plugin("extra", serde_json::json!({"uuid": "GPU-extra"}), "true");
+    let agent = rig.start();
+    rig.run(&["pause", "--reason", "grace's render"]).exits(0);
+    agent.wait_for_states(&["withheld"]);
+
+    let token = rig.token();
+    let private = [
+        &token,
+        &code,
+        "babbage",
+        "hunter2",
+        "lovelace",
+        "fold-proteins",
+        "ask-calendar",
+        "swordfish",
+        "grace",
+        "plugin.sh",
+    ];
+    let report = |rig: &Rig| {
+        let report = rig.run(&["doctor", "--report"]).exits(0).json();
+        let text = report.to_string();
+        assert!(!private.iter().any(|word| text.contains(word)), "{report:#}");
+        assert_says(&report["history"], &[&gpu_id(1), "withheld"]);
+        report
+    };
+    let while_running = report(&rig);
+    assert_eq!((&while_running["agent_runs"], &while_running["settings"]["mode"]), (&true.into(), &"per-host".into()));
+    assert_says(&while_running["status"], &["paused"]);
+
+    agent.stop();
+    assert_says(&report(&rig)["status"], &["Simulated GPU"]);
+    rig.set("busy.programs", "fold-proteins").set("busy.ignore_programs", [["grace"]]);
+    assert_says(&report(&rig)["checks"], &["failed", "busy."]);
+}

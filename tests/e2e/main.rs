@@ -11,6 +11,7 @@ mod enroll;
 mod export;
 mod fleet;
 mod gpus;
+mod history;
 mod http;
 mod lending;
 mod limits;

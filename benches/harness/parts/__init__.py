@@ -11,6 +11,7 @@ from . import (
     fleet,
     footprint,
     game,
+    history,
     kubernetes,
     leak,
     outage,
@@ -37,6 +38,7 @@ DEFAULT_PARTS: dict[str, Part] = {
     "slow": slow.run,
     "scale": scale.run,
     "fleet": fleet.run,
+    "history": history.run,
 }
 OTHER_PARTS: dict[str, Part] = {
     "start": start.run,

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use super::probing::ProbeCommand;
 use super::requests::Reply;
 use crate::config::LogLevel;
+use crate::history::{Millis, Save};
 use crate::processes::Question;
 use crate::protocol::Code;
 use crate::protocol::close::Fatal;
@@ -45,6 +46,7 @@ pub enum Command {
     RunCheck(Vec<String>),
     /// Answered with `Event::ProcessesFound`. Of several that are waiting, only the last may be.
     LookUpProcesses(Question),
+    History(HistoryCommand),
     Log(LogLine),
     SetLogLevel(LogLevel),
     /// The agent has finished. It names the server's reason, if the server stopped it.
@@ -61,6 +63,14 @@ pub enum PairingCommand {
     },
     /// Closes the connection unused.
     Disconnect,
+}
+
+#[derive(Debug)]
+pub enum HistoryCommand {
+    /// Recording starts at this moment. What was offered in the week before it is counted.
+    Open(Millis),
+    /// Only one is under way at a time.
+    Save(Box<Save>),
 }
 
 /// A message for the server. Its `Debug` hides it, as `hello` holds the token.

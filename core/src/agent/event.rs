@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
 use super::command::{RequestId, SessionId};
 use super::lending::CheckFailure;
 use super::probing::ProbeEvent;
 use super::requests::Request;
 use crate::config::Config;
+use crate::history::OfferedTime;
 use crate::processes::Found;
 use crate::protocol::messages::ServerMessage;
 use crate::protocol::pairing_reply::Outcome;
@@ -44,6 +46,7 @@ pub enum Event {
     Probe(Vec<ProbeEvent>),
     Connection(SessionId, ConnectionEvent),
     Pairing(PairingEvent),
+    History(HistoryEvent),
     /// What a command asks. It gets one `Command::Reply`, unless the agent exits first.
     Request(RequestId, Request),
 
@@ -109,6 +112,13 @@ pub struct Saved {
     pub restored: Vec<String>,
     /// Why the file of faults can't be read, and so wasn't written.
     pub faults_unreadable: Option<String>,
+}
+
+/// The answers to the `HistoryCommand`s.
+#[derive(Debug)]
+pub enum HistoryEvent {
+    Opened { offered_earlier: OfferedTime, host_zone: TimeZone },
+    Saved(Result<(), String>),
 }
 
 /// What `pairing.codes_file` holds for this host. A missing file is an empty sheet.

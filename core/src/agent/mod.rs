@@ -11,6 +11,7 @@ pub mod lending;
 mod outbox;
 pub mod pairing;
 pub mod probing;
+mod recording;
 mod reload;
 pub mod requests;
 mod role;
@@ -30,6 +31,7 @@ use self::lending::{Lending, Situation};
 use self::outbox::{Outbox, Topic};
 use self::pairing::{Need, Pairer};
 use self::probing::{GpuRead, ProbeEvent, Prober};
+use self::recording::Recording;
 use self::reload::Reloads;
 use self::requests::Requests;
 pub use self::role::{Role, Survey};
@@ -73,6 +75,7 @@ pub struct Agent {
     pairer: Pairer,
     requests: Requests,
     reloads: Reloads,
+    recording: Recording,
     /// When the last event came.
     uptime: Duration,
     /// Set while events wait for their review.
@@ -106,6 +109,7 @@ impl Agent {
             gpu_log: GpuLog::default(),
             sessions: Sessions::new(seed),
             reloads: Reloads::default(),
+            recording: Recording::default(),
             uptime: Duration::ZERO,
             review_at: Some(Duration::ZERO),
             shutdown: None,
@@ -152,6 +156,7 @@ impl Agent {
             sessions: &self.sessions,
             pairing_attempts: &self.pairer.attempts,
             reloads: &self.reloads,
+            recording: &self.recording,
             warnings: self.out.warnings(),
         })
     }
@@ -159,6 +164,11 @@ impl Agent {
     /// Empty if the agent is ready. It is the view's `reasons`, without the cost of the rest.
     pub fn reasons_not_ready(&self) -> Vec<String> {
         view::reasons_not_ready(&self.sessions, &self.inventory)
+    }
+
+    /// The lines that the record's files lack to be current.
+    pub fn unsaved_history(&mut self, now: Now) -> String {
+        self.recording.unsaved_lines(now)
     }
 
     /// Whether every GPU has been read or has failed, and has been judged since.
@@ -172,9 +182,6 @@ impl Agent {
             status: self.view(now),
             gpus: GpuReport::all(now.uptime, &self.inventory, &self.lending),
             backends: BackendReport::all(&self.inventory, &[]),
-            slots: self.plan(),
-            inventory: self.inventory,
-            time: now.uptime,
         }
     }
 
@@ -201,6 +208,7 @@ impl Agent {
             Event::CheckFinished(result) => self.lending.rules.check.finished(result),
             Event::ProcessesFound(found) => self.lending.lookups.answered(found),
             Event::KubernetesLine(line) => self.lending.rules.kubernetes.take_line(now.uptime, &line),
+            Event::History(event) => self.recording.handle(event, &mut self.out),
             Event::Woke => self.woke(now),
             Event::Stop => self.begin_shutdown(now, None),
         }
@@ -221,6 +229,7 @@ impl Agent {
         sessions.tick(&mut context);
         if self.role == Role::Run {
             self.lending.rules.check.run_if_due(now.uptime, &self.config.lend, &mut self.out);
+            self.recording.observe(now, &self.config, &self.inventory, &self.sessions.gpu_times, &mut self.out);
         }
         if self.role != Role::Survey {
             self.storage.advance(now.uptime, &mut self.out);
@@ -392,6 +401,7 @@ impl Agent {
             cause,
         });
         self.pairer.stop();
+        self.recording.stop(now);
         // The state may have been deleted since the last look, and this is the last chance to put it back.
         self.storage.save_again();
     }
@@ -411,7 +421,8 @@ impl Agent {
             return;
         };
         let has_work = !self.pairer.is_idle() || !self.requests.is_empty() || !self.storage.is_saved();
-        if (has_work || self.sessions.has_connections()) && now.uptime < self.exit_deadline(shutdown) {
+        let is_closing = self.sessions.has_connections() || self.recording.has_work_left();
+        if (has_work || is_closing) && now.uptime < self.exit_deadline(shutdown) {
             return;
         }
         for name in self.storage.unsaved_tokens() {

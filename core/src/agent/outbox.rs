@@ -10,6 +10,7 @@ use crate::config::LogLevel;
 pub enum Topic {
     State,
     Folder,
+    History,
     Codes,
     Tokens,
     TokenForName,

@@ -1,8 +1,5 @@
 //! Who runs the agent, and what a command learns from running it.
 
-use std::time::Duration;
-
-use super::gpus::Inventory;
 use super::sessions::SessionState;
 use super::sessions::plan::{Slot, Want};
 use crate::protocol::close::Fatal;
@@ -26,10 +23,6 @@ pub struct Survey {
     /// Without sessions or times.
     pub gpus: Vec<GpuReport>,
     pub backends: Vec<BackendReport>,
-    pub inventory: Inventory,
-    pub slots: Vec<Slot>,
-    /// When it ended, on the clock of its readings.
-    pub time: Duration,
 }
 
 /// Keeps a session from being opened.

@@ -31,7 +31,7 @@ pub use self::duration::{format_duration, parse_duration};
 pub use self::gpu_rules::{GpuRule, GpuSettings};
 pub use self::keys::Key;
 pub use self::memory::MemoryLimit;
-pub use self::schedule::Schedule;
+pub use self::schedule::{Schedule, minute_of_day};
 pub use self::selector::Selector;
 pub use self::server::Server;
 use crate::protocol::Code;

@@ -57,6 +57,8 @@ impl Status {
             state_dir: to.only_for(BugReport, self.state_dir),
             time: self.time,
             uptime_seconds: self.uptime_seconds,
+            seconds_offered: self.seconds_offered,
+            seconds_dry_run: self.seconds_dry_run,
             sessions: self.sessions.into_iter().map(|session| session.for_audience(to)).collect(),
             gpus: self.gpus.into_iter().map(|gpu| gpu.for_audience(to)).collect(),
             backends: self.backends.into_iter().map(|backend| backend.for_audience(to)).collect(),

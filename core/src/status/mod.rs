@@ -27,6 +27,7 @@ pub use self::named::Named;
 pub use self::read::NotAStatus;
 pub use self::session::{SessionReport, SessionState, sessions_at_fault};
 pub use self::tally::Tally;
+use crate::history::RecentSeconds;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -43,6 +44,10 @@ pub struct Status {
     pub state_dir: Option<String>,
     pub time: Option<Timestamp>,
     pub uptime_seconds: u64,
+    /// Over all GPUs and across restarts. `None` where no history is kept.
+    pub seconds_offered: Option<RecentSeconds>,
+    /// The same for what a dry run would have offered.
+    pub seconds_dry_run: Option<RecentSeconds>,
     pub sessions: Vec<SessionReport>,
     pub gpus: Vec<GpuReport>,
     pub backends: Vec<BackendReport>,

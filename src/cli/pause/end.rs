@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use jiff::civil::{DateTime, Time};
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use jiff::{Timestamp, ZonedDateTime};
 
 use crate::cli::Usage;
+use crate::cli::times::{date_and_time, next_time_of_day};
 
 const EXAMPLES: &str = "write a time such as 18:00, a date and time such as \"2027-01-31 18:00\", or reboot";
 
@@ -29,6 +29,7 @@ pub fn until(text: &str, now: Timestamp, zone: &TimeZone) -> Result<End, Usage> 
         return Ok(End::Reboot);
     }
     let now = now.to_zoned_datetime(zone.clone());
+    // A date alone is refused, as it could mean the day's start or its end.
     let Some(end) = next_time_of_day(text, &now).or_else(|| date_and_time(text, zone)) else {
         return Err(Usage(format!("--until {text:?} is not a time; {EXAMPLES}")));
     };
@@ -36,26 +37,6 @@ pub fn until(text: &str, now: Timestamp, zone: &TimeZone) -> Result<End, Usage> 
         return Err(Usage(format!("--until {text:?} has passed; it is {} now", now.strftime("%F %H:%M %Z"))));
     }
     Ok(End::At(end))
-}
-
-fn next_time_of_day(text: &str, now: &ZonedDateTime) -> Option<Timestamp> {
-    let time = if text == "24:00" { Time::midnight() } else { Time::strptime("%H:%M", text).ok()? };
-    let on = |date: jiff::civil::Date| date.to_datetime(time).to_zoned_datetime(now.time_zone().clone()).ok();
-    let today = on(now.date())?;
-    let next = if today > *now { today } else { on(now.date().tomorrow().ok()?)? };
-    Some(next.timestamp())
-}
-
-fn date_and_time(text: &str, zone: &TimeZone) -> Option<Timestamp> {
-    // A date alone could mean the day's start or its end.
-    if !text.contains(':') {
-        return None;
-    }
-    if let Ok(with_offset) = text.parse::<Timestamp>() {
-        return Some(with_offset);
-    }
-    let local = text.parse::<DateTime>().or_else(|_| DateTime::strptime("%F %H:%M", text)).ok()?;
-    Some(local.to_zoned_datetime(zone.clone()).ok()?.timestamp())
 }
 
 #[cfg(test)]
@@ -73,6 +54,8 @@ mod tests {
             ("21:30", "2027-03-27T20:30Z"),
             ("24:00", "2027-03-27T23:00Z"),
             ("7:00", "2027-03-28T05:00Z"),
+            ("7am", "2027-03-28T05:00Z"),
+            ("9:30 PM", "2027-03-27T20:30Z"),
             ("20:00", "2027-03-28T18:00Z"),
             ("2027-04-01 9:00", "2027-04-01T07:00Z"),
             ("2027-04-01T09:00:00-04:00", "2027-04-01T13:00Z"),

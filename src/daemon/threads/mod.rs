@@ -6,6 +6,7 @@
 pub mod config;
 pub mod disk;
 pub mod folder;
+pub mod history;
 pub mod power;
 pub mod processes;
 pub mod sheets;

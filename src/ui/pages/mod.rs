@@ -2,6 +2,7 @@
 
 pub mod fleet;
 pub mod gpus;
+pub mod history;
 mod page;
 pub mod status;
 pub mod table;

@@ -9,8 +9,8 @@ use super::commands::Commands;
 use super::disk::Disk;
 use super::owner::{self, Wishes};
 use super::referee::{Broken, Connection, GPUS, Referee, Ruling, gpu_bytes};
-use crate::agent::command::{Command, PairingCommand, SessionId};
-use crate::agent::event::{CodeSheet, ConnectionEvent, Event, Now, PairingEvent, Saved};
+use crate::agent::command::{Command, HistoryCommand, PairingCommand, SessionId};
+use crate::agent::event::{CodeSheet, ConnectionEvent, Event, HistoryEvent, Now, PairingEvent, Saved};
 use crate::agent::lending::CheckFailure;
 use crate::agent::probing::ProbeEvent;
 use crate::agent::probing::fake_backends::FakeBackends;
@@ -297,6 +297,10 @@ impl World {
             Command::Warn(id, warning) => self.commands.warnings.push((id, warning)),
             Command::Reply(id, reply) => return self.take_reply(id, reply),
             Command::LookUpProcesses(question) => self.look_up(question),
+            Command::History(HistoryCommand::Save(_)) => {
+                self.after(at(0.5), Later::Tell(Event::History(HistoryEvent::Saved(Ok(())))));
+            }
+            Command::History(HistoryCommand::Open(_)) => {}
             Command::RunCheck(_) => self.after(at(0.5), Later::FinishCheck),
             Command::Exit(_) => {
                 assert!(self.is_calm, "nothing asked the agent to exit");

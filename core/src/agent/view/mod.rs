@@ -7,11 +7,12 @@ use super::event::Now;
 use super::gpus::Inventory;
 use super::lending::Lending;
 use super::probing::Process;
+use super::recording::Recording;
 use super::reload::Reloads;
 use super::sessions::Sessions;
 use crate::config::Config;
 use crate::state::State;
-use crate::status::{BackendReport, GpuReport, SessionReport, Status, Tally, UnusedToken, sessions_at_fault};
+use crate::status::{BackendReport, GpuReport, GpuState, SessionReport, Status, Tally, UnusedToken, sessions_at_fault};
 
 /// The parts of the agent that the status is drawn from.
 pub(super) struct Parts<'a> {
@@ -25,6 +26,7 @@ pub(super) struct Parts<'a> {
     pub sessions: &'a Sessions,
     pub pairing_attempts: &'a Tally,
     pub reloads: &'a Reloads,
+    pub recording: &'a Recording,
     pub warnings: Vec<String>,
 }
 
@@ -47,6 +49,8 @@ pub(super) fn status(parts: &Parts) -> Status {
         gpus: GpuReport::of_agent(parts.now, parts.inventory, parts.lending, &parts.sessions.gpu_times, &sessions),
         sessions,
         backends: BackendReport::all(parts.inventory, &parts.processes),
+        seconds_offered: parts.recording.recent_seconds(GpuState::Offered, parts.now, parts.config),
+        seconds_dry_run: parts.recording.recent_seconds(GpuState::DryRun, parts.now, parts.config),
         all_released: parts.inventory.released.all,
         unused_tokens: unused_tokens(parts),
         pairing_attempts: parts.pairing_attempts.clone(),

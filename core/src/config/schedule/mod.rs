@@ -13,6 +13,7 @@ use std::str::FromStr;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+pub use self::parse::minute_of_day;
 use self::window::{DAY, DAY_NAMES, WEEK, Window};
 
 #[derive(Clone, Debug, PartialEq)]

@@ -138,6 +138,12 @@ fn hours(text: &str) -> Result<(u32, u32), String> {
     Ok((start.minute, end.minute))
 }
 
+/// The minutes since midnight of a time such as `19:30` or `7pm`. A bare `7` could be either of two.
+pub fn minute_of_day(text: &str) -> Option<u32> {
+    let time = Time::read(&text.to_lowercase())?;
+    if time.has_minutes || time.has_am_or_pm { Some(time.minute) } else { None }
+}
+
 struct Time {
     /// Since midnight.
     minute: u32,

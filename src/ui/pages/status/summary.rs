@@ -34,9 +34,16 @@ pub(super) fn add(page: &mut Page, status: &Status, squeeze: Squeeze) {
 }
 
 fn hours(status: &Status, totals: Totals) -> Option<String> {
-    let hours = units::hours(Some(totals.seconds_offered?));
-    let uptime = units::duration(Duration::from_secs(status.uptime_seconds));
-    Some(format!("{hours} GPU-hours offered since the start, {uptime} ago"))
+    let since_start = units::hours(Some(totals.seconds_offered?));
+    let Some(recent) = (if status.dry_run { status.seconds_dry_run } else { status.seconds_offered }) else {
+        let uptime = units::duration(Duration::from_secs(status.uptime_seconds));
+        return Some(format!("{since_start} GPU-hours offered since the start, {uptime} ago"));
+    };
+    let (today, week) = (units::hours(Some(recent.today)), units::hours(Some(recent.last_7_days)));
+    if status.dry_run {
+        return Some(format!("{today} GPU-hours would have been offered today, {week} in the last 7 days"));
+    }
+    Some(format!("{today} GPU-hours offered today, {week} in the last 7 days, {since_start} since the start"))
 }
 
 /// The most pressing first.
