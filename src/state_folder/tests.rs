@@ -57,7 +57,8 @@ fn a_damaged_or_newer_file_is_an_error_that_quotes_nothing_and_is_never_overwrit
     for (text, expected) in cases {
         let (_place, folder) = folder();
         fs::write(folder.path().join("state.json"), text).unwrap();
-        let error = writer(&folder).save(&paired("a"), false).unwrap_err().to_string();
+        let error = folder.load().unwrap_err().to_string();
+        assert!(writer(&folder).save(&paired("a"), false).is_err());
         assert!(error.contains(expected) && error.contains("state.json") && !error.contains("mw_"), "{error}");
         assert_eq!(fs::read_to_string(folder.path().join("state.json")).unwrap(), text);
     }
