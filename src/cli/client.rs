@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use tokio::time::sleep;
 
-use super::socket::{Call, RETRY};
+use super::socket::{Call, RETRY, Silence};
 use super::{Usage, output};
 use crate::config_loader::Location;
 use crate::daemon::control::{FullReply, LONGEST_REQUEST, REQUEST_PATH};
@@ -35,7 +35,8 @@ impl Client {
     pub async fn ask(&self, request: Request) -> anyhow::Result<Answered> {
         let clock = Clock::start();
         loop {
-            if let Some(answer) = ask_the_running_agent(&self.location, &request, patience(&request)).await? {
+            let asked = ask_the_running_agent(&self.location, &request, patience(&request)).await;
+            if let Some(answer) = asked.map_err(advise_on_silence)? {
                 return Ok(Answered { answer, agent_runs: true });
             }
             if !request.changes_the_state() {
@@ -54,6 +55,13 @@ impl Client {
             }
         }
     }
+}
+
+fn advise_on_silence(error: anyhow::Error) -> anyhow::Error {
+    if !error.is::<Silence>() {
+        return error;
+    }
+    anyhow!("{error}. If it is stuck, stop it, and run this again: the command needs no agent")
 }
 
 fn patience(request: &Request) -> Duration {

@@ -1,6 +1,7 @@
 //! Which agent a command means. It is the one on the command's own state folder, unless none runs there and one that
 //! could be meant runs elsewhere.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::process::geteuid;
@@ -39,6 +40,7 @@ pub fn find(inputs: &Inputs, mut location: Location, given: GivenFolder) -> Loca
     let stands_apart = is_given || (inputs.gives_config_file() && !own.has_usual_folder);
 
     let mut announcements = Announcement::all();
+    announcements.retain(|other| !other.setup.uses(&location.state_dir));
     announcements.retain(|other| may_be_meant(&other.setup, &own, stands_apart));
     let others: Vec<_> = announcements.iter().filter_map(|other| other.ask().ok()).take(MAX_ASKED).collect();
     let has_usual_folders = announcements.iter().all(|other| other.setup.has_usual_folder);
@@ -65,7 +67,15 @@ fn may_be_meant(agent: &Setup, command: &Setup, stands_apart: bool) -> bool {
 
 /// Any user can announce an agent, and a code or a token must not go to a stranger's.
 fn is_ours(uid: u32, state_dir: &Path) -> bool {
-    [0, geteuid().as_raw(), caller_uid()].contains(&uid) || state_dir == Path::new(SYSTEM_STATE_DIR)
+    is_root_or_us(uid) || (state_dir == Path::new(SYSTEM_STATE_DIR) && owns(uid, state_dir))
+}
+
+fn is_root_or_us(uid: u32) -> bool {
+    uid == 0 || uid == caller_uid()
+}
+
+fn owns(uid: u32, folder: &Path) -> bool {
+    folder.metadata().is_ok_and(|folder| folder.uid() == uid)
 }
 
 fn describe(others: &[Announcer], own_folder: &Path) -> String {
@@ -102,8 +112,12 @@ pub fn caller_uid() -> u32 {
 /// An error where this user can't tell.
 pub fn agent_runs_on(state_dir: &Path) -> anyhow::Result<bool> {
     let is_locked = Folder::at(state_dir).is_locked_by_an_agent();
-    // The announcement also shows an agent whose folder is closed to us, or has just been deleted.
-    if matches!(is_locked, Ok(true)) || Announcement::all().iter().any(|agent| agent.setup.uses(state_dir)) {
+    // The announcement also shows an agent whose folder is closed to us, or has just been deleted. A stranger's
+    // doesn't count, or it could keep every command waiting.
+    let runs_here = |agent: &Announcement| {
+        agent.setup.uses(state_dir) && agent.uid().is_ok_and(|uid| is_root_or_us(uid) || owns(uid, state_dir))
+    };
+    if matches!(is_locked, Ok(true)) || Announcement::all().iter().any(runs_here) {
         return Ok(true);
     }
     Ok(is_locked?)

@@ -57,7 +57,9 @@ impl Inputs {
     /// Whether an agent would use this folder by default, as the system's service or as this user.
     pub fn is_usual_state_dir(&self, folder: &Path) -> bool {
         let users_own = self.xdg_folder("XDG_STATE_HOME", ".local/state").filter(|_| !self.is_root);
-        folder == Path::new(SYSTEM_STATE_DIR) || users_own.is_some_and(|own| own == folder)
+        // Up to systemd 252, a user unit's `StateDirectory=meris-agent` is under `.config`.
+        let is_a_units = folder == Path::new(&self.default_state_dir()) && folder.ends_with("meris-agent");
+        folder == Path::new(SYSTEM_STATE_DIR) || is_a_units || users_own.is_some_and(|own| own == folder)
     }
 
     /// Whether this command names the folder itself, and doesn't leave that to a file or the default.

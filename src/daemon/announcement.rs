@@ -11,12 +11,13 @@ use std::io;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
-use std::os::unix::net::{SocketAddr, UnixListener};
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ring::digest::{SHA256, digest};
 use rustix::net::SocketAddrUnix;
+use rustix::net::sockopt::socket_peercred;
 use tokio::io::AsyncWriteExt;
 use tokio::task::spawn_local;
 
@@ -120,13 +121,22 @@ impl Announcement {
         Some(Self { setup: Setup { config_file, state_dir, has_usual_folder }, socket_name: name.to_owned() })
     }
 
+    /// The user who has made it. The kernel tells that, so it doesn't wait for the agent.
+    pub fn uid(&self) -> io::Result<u32> {
+        Ok(socket_peercred(self.connect()?)?.uid.as_raw())
+    }
+
     pub fn ask(&self) -> io::Result<Announcer> {
-        let stream = connect_at_once(&SocketAddrUnix::new_abstract_name(self.socket_name.as_bytes())?)?;
-        let peer = rustix::net::sockopt::socket_peercred(&stream)?;
+        let stream = self.connect()?;
+        let peer = socket_peercred(&stream)?;
         stream.set_nonblocking(false)?;
         stream.set_read_timeout(Some(ANSWER_PATIENCE))?;
         let path = read_limited(stream, MAX_PATH_BYTES).ok().map(|bytes| PathBuf::from(OsString::from_vec(bytes)));
         let state_dir = path.filter(|path| self.setup.uses(path));
         Ok(Announcer { pid: peer.pid.as_raw_pid(), uid: peer.uid.as_raw(), state_dir })
+    }
+
+    fn connect(&self) -> io::Result<UnixStream> {
+        connect_at_once(&SocketAddrUnix::new_abstract_name(self.socket_name.as_bytes())?)
     }
 }

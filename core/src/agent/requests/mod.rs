@@ -130,7 +130,7 @@ impl Requests {
 
 impl Turn<'_, '_> {
     fn begin(&mut self, request: &Request) -> Result<Stage, Halt> {
-        if self.agent.is_stopping {
+        if self.agent.is_stopping && request.changes_the_state() {
             return Err(Refusal::Stopping.into());
         }
         match request {
