@@ -46,7 +46,7 @@ impl Explanation {
     fn explain_state(&mut self, status: &Status, gpu: &GpuReport) {
         match gpu.state.known() {
             Some(GpuState::Busy) => self.explain_busy(status, gpu),
-            Some(GpuState::Withheld) => self.explain_withheld(status, &gpu.withheld),
+            Some(GpuState::Withheld) => self.explain_withheld(status, gpu),
             Some(GpuState::Offline) => self.why = why_offline(status, gpu),
             Some(GpuState::Released) => self.why = "`meris-agent resume` lends it again".into(),
             Some(GpuState::Offered | GpuState::DryRun | GpuState::Paused) | None => {}
@@ -59,7 +59,7 @@ impl Explanation {
         self.why = why_down(gpu).into();
         self.lasted = None;
         if !gpu.withheld.is_empty() {
-            self.why = format!("{}; withheld: {}", self.why, causes(&gpu.withheld));
+            self.why = format!("{}; withheld: {}", self.why, causes(gpu));
         }
     }
 
@@ -68,7 +68,7 @@ impl Explanation {
             self.left = status.time_until(gpu.busy_until);
             // A countdown means that the work is over, and says so better than the reason does.
             if self.left.is_none() {
-                self.why = with_who(gpu.busy_who.as_ref(), gpu.busy_reason.as_deref().unwrap_or_default());
+                self.why = why_busy(gpu).into();
             }
             self.lasted = status.time_since(gpu.busy_since).or(self.lasted);
             return;
@@ -80,10 +80,10 @@ impl Explanation {
         };
     }
 
-    fn explain_withheld(&mut self, status: &Status, withheld: &[Withholding]) {
-        self.why = causes(withheld);
+    fn explain_withheld(&mut self, status: &Status, gpu: &GpuReport) {
+        self.why = causes(gpu);
         // It returns when the last cause ends, so one cause with no end leaves that unknown.
-        let ends: Option<Vec<Duration>> = withheld.iter().map(|cause| status.time_until(cause.until)).collect();
+        let ends: Option<Vec<Duration>> = gpu.withheld.iter().map(|cause| status.time_until(cause.until)).collect();
         self.left = ends.and_then(|ends| ends.into_iter().max());
     }
 
@@ -141,27 +141,25 @@ fn state_name(gpu: &GpuReport) -> &str {
     }
 }
 
-fn with_who(who: Option<&String>, reason: &str) -> String {
-    match who {
-        Some(who) => format!("{who}: {reason}"),
-        None => reason.into(),
-    }
+/// With the program and its user, where the agent has told them.
+pub fn why_busy(gpu: &GpuReport) -> &str {
+    gpu.busy_detail.as_deref().or(gpu.busy_reason.as_deref()).unwrap_or_default()
 }
 
 /// `paused by alice (gaming), heat (83 °C)`
-fn causes(causes: &[Withholding]) -> String {
-    causes.iter().map(cause).collect::<Vec<_>>().join(", ")
+fn causes(gpu: &GpuReport) -> String {
+    gpu.withheld.iter().map(|withholding| cause(gpu, withholding)).collect::<Vec<_>>().join(", ")
 }
 
-fn cause(cause: &Withholding) -> String {
-    let mut text = cause.reason.name().to_owned();
-    if let Some(who) = &cause.who {
-        text += &format!(" by {who}");
-    }
-    if !cause.detail.is_empty() {
-        text += &format!(" ({})", cause.detail);
-    }
-    text
+fn cause(gpu: &GpuReport, withholding: &Withholding) -> String {
+    let reason = withholding.reason.name();
+    let head = match (withholding.reason.known(), &withholding.who) {
+        (Some(Reason::Busy), _) if gpu.busy_until.is_some() => return "recent use".into(),
+        (Some(Reason::Busy), _) if gpu.busy == Some(true) => return why_busy(gpu).into(),
+        (Some(Reason::Paused), Some(who)) => format!("{reason} by {who}"),
+        _ => reason.into(),
+    };
+    if withholding.detail.is_empty() { head } else { format!("{head} ({})", withholding.detail) }
 }
 
 fn why_down(gpu: &GpuReport) -> &str {
@@ -315,6 +313,17 @@ mod tests {
         let heat = json!({"reason": "heat", "detail": "83 °C", "until": null});
         assert_eq!(said(withheld(json!([pause, schedule])), 0), "withheld: paused, schedule; free again in 7 h");
         assert_eq!(said(withheld(json!([pause, heat])), 0), "withheld: paused, heat (83 °C), for 3 h");
+    }
+
+    #[test]
+    fn the_program_or_user_is_named_where_the_agent_has_told_it() {
+        let job = json!({"busy_reason": "a job holds 600 MiB", "busy_detail": "python3 (alice) holds 600 MiB"});
+        let busy = with(busy_gpu(0), job);
+        assert_eq!(said(vec![busy.clone()], 0), "busy: python3 (alice) holds 600 MiB, for 4 min");
+        let causes =
+            json!([{"reason": "paused", "who": "bob", "detail": "demo"}, {"reason": "busy", "who": "python3"}]);
+        let withheld = with(busy, json!({"state": "withheld", "withheld": causes}));
+        assert_eq!(said(vec![withheld], 0), "withheld: paused by bob (demo), python3 (alice) holds 600 MiB, for 4 min");
     }
 
     #[test]

@@ -41,6 +41,20 @@ fn a_stranger_gets_the_reasons_and_none_of_the_names() {
 }
 
 #[test]
+fn a_pauses_command_and_user_are_told_on_the_socket_alone() {
+    let rig = Rig::new(NO_SERVER);
+    let agent = rig.start_until(&["unpaired"]);
+    let _paused = rig.spawn(&["pause", "--", "sleep", "60"]);
+
+    let on_the_port =
+        agent.wait_for_status("the pause", |status| status["gpus"][0]["withheld"][0]["reason"] == "paused");
+
+    assert_says(local_status(&rig), &["'s sleep"]);
+    assert!(!on_the_port.to_string().contains("sleep"), "{on_the_port}");
+    assert!(on_the_port["gpus"][0]["withheld"][0]["who"].is_null());
+}
+
+#[test]
 fn only_the_token_of_the_moment_opens_the_port() {
     let mut rig = Rig::new(NO_SERVER);
     let file = rig.path("token");

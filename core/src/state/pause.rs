@@ -140,6 +140,15 @@ impl Pause {
         }
     }
 
+    /// `alice`, or `alice's python` for a command's pause.
+    pub fn who(&self) -> Option<String> {
+        let command = self.command.as_deref().map(printable);
+        match (self.maker(), command) {
+            (Some(maker), Some(command)) => Some(format!("{maker}'s {command}")),
+            (maker, command) => maker.or(command),
+        }
+    }
+
     /// Why it was made, in one line that is safe to show.
     pub fn describe(&self) -> String {
         let why = match (&self.reason, &self.command) {
@@ -150,6 +159,20 @@ impl Pause {
         match &self.id {
             Some(id) => printable(&format!("{why} (id {id})")),
             None => printable(&why),
+        }
+    }
+
+    /// The same for the status, whose sentences name no program or user.
+    pub fn describe_without_names(&self) -> String {
+        let end = match (&self.command, self.until) {
+            (Some(_), _) => "while a command runs",
+            (None, Some(_)) => "for a set time",
+            (None, None) => "until unpause",
+        };
+        let why = self.reason.as_deref().unwrap_or(end);
+        match &self.id {
+            Some(id) => printable(&format!("{why}, id {id}")),
+            None => printable(why),
         }
     }
 }

@@ -137,6 +137,7 @@ impl GpuReport {
             busy_cause: self.busy_cause,
             busy_reason: self.busy_reason.map(|reason| to.without_path(reason)),
             busy_who: to.only_for(Local, self.busy_who),
+            busy_detail: to.only_for(Local, self.busy_detail),
             busy_since: self.busy_since,
             busy_until: self.busy_until,
             pods: to.only_for(Trusted, self.pods),

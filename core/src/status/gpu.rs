@@ -48,6 +48,8 @@ pub struct GpuReport {
     pub busy_reason: Option<String>,
     /// The program that makes it busy, and that program's user.
     pub busy_who: Option<String>,
+    /// `busy_reason` with those names in it.
+    pub busy_detail: Option<String>,
     pub busy_since: Option<Timestamp>,
     /// When it will be free again, if it stays unused.
     pub busy_until: Option<Timestamp>,

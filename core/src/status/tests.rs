@@ -56,7 +56,8 @@ fn full_of_secrets() -> Status {
     ]);
     let reading = json!({"processes": [{"pid": 3141592}], "unknown": {"power_watts": "cannot read /report-sysfs"}});
     let gpu = json!({
-        "id": "GPU-1", "state": "withheld", "withheld": withheld, "busy_who": "local-program", "reading": reading,
+        "id": "GPU-1", "state": "withheld", "withheld": withheld, "busy_who": "local-program", "busy_detail": "local-program runs",
+        "reading": reading,
         "process_names": {"3141592": "local-process"}, "pods": [{"namespace": "trusted-lab", "name": "trusted-train"}],
         "problems": {"sysfs": "report-problem"}, "device_files": ["/dev/nvidia0"], "process_count": 1,
     });

@@ -72,7 +72,7 @@ fn add_gpu(page: &mut Page, gpu: &GpuReport) {
     let reading = &gpu.reading.clone().unwrap_or_default();
     let facts = [
         ("not lent", gpu.not_lent_reason.clone().unwrap_or_default()),
-        ("busy", gpu.busy_reason.clone().unwrap_or_default()),
+        ("busy", explain::why_busy(gpu).into()),
         ("held by", explain::holders(gpu).unwrap_or_default()),
         ("id", gpu.id.clone()),
         ("device", device(gpu)),

@@ -8,7 +8,7 @@ use super::gpu_rows::{self, BLOCK_LINES, GpuRows};
 use super::host_rows::{self, Columns};
 use super::model::{Detail, Host, Model};
 use super::view::Size;
-use meris_core::status::GpuReport;
+use meris_core::status::{GpuReport, Status};
 
 const TALLEST_CHART: usize = 6;
 /// Where charts must be scrolled through anyway.
@@ -37,6 +37,7 @@ enum Row<'a> {
     Heading(&'a Host),
     Problem(&'a Host),
     HeadingWithProblem(&'a Host),
+    Hint(String),
     HostLine(&'a Host),
     GpuLine(&'a Host, &'a GpuReport),
     GpuBlock(&'a Host, &'a GpuReport),
@@ -66,6 +67,13 @@ impl<'a> Body<'a> {
             if !model.only_problems || host.problem().is_some() {
                 body.add_host(position, host);
             }
+        }
+        // In a fleet, each busy host would repeat them.
+        if let [host] = model.hosts.as_slice()
+            && !body.rows.is_empty()
+        {
+            let hints = host.status().map(Status::hints).unwrap_or_default();
+            body.rows.extend(hints.into_iter().map(|hint| Placed { row: Row::Hint(hint), host: 0, text_lines: 1 }));
         }
         if body.rows.is_empty() {
             body.rows.push(Placed { row: Row::Text("No host has a problem.".into()), host: 0, text_lines: 1 });
@@ -197,6 +205,7 @@ impl<'a> Body<'a> {
             Row::Heading(host) => vec![host_rows::heading(host, width)],
             Row::Problem(host) => host_rows::problem_lines(host, width, most_lines),
             Row::HeadingWithProblem(host) => host_rows::heading_with_problem(host, width, most_lines),
+            Row::Hint(hint) => host_rows::hint_lines(hint, width, most_lines),
             Row::HostLine(host) => self.host_columns.lines(host, width, most_lines),
             Row::GpuLine(host, gpu) => GpuRows { host, gpu, now, width, most_lines }.lines(),
             Row::GpuBlock(host, gpu) => GpuRows { host, gpu, now, width, most_lines }.state_lines(),

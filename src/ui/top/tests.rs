@@ -115,6 +115,16 @@ fn no_view_cuts_a_reason_while_it_has_lines_to_spare() {
 }
 
 #[test]
+fn idle_gpus_that_a_busy_one_holds_back_get_a_note_with_the_key() {
+    let idle = with(fixtures::gpu(1), json!({"state": "busy", "session": "rig-gpu0"}));
+    let mut status = read(&fixtures::host(vec![fixtures::busy_gpu(0), idle]));
+    status.sessions[0].gpus.push(status.gpus[1].id.clone());
+    let mut model = Model::default();
+    add(&mut model, "rig", Ok(status));
+    assert!(picture(&model, NOW, SMALL).contains("busy.withhold"));
+}
+
+#[test]
 fn a_host_that_falls_silent_keeps_its_rows_and_loses_its_figures() {
     let mut model = rig_with_history();
     model.record(0, at(NOW + 4), Err("connection refused".into()));

@@ -29,7 +29,8 @@ impl PauseRule {
             return Answer::Lend;
         }
 
-        let mut details: Vec<_> = covering.iter().take(MAX_PAUSES_NAMED).map(|pause| pause.describe()).collect();
+        let mut details: Vec<_> =
+            covering.iter().take(MAX_PAUSES_NAMED).map(|pause| pause.describe_without_names()).collect();
         if covering.len() > MAX_PAUSES_NAMED {
             details.push(format!("and {} more", covering.len() - MAX_PAUSES_NAMED));
         }
@@ -40,7 +41,7 @@ impl PauseRule {
             since: covering.iter().map(|pause| pause.since).min(),
             until: if all_have_an_end { last_end } else { None },
         };
-        let makers: BTreeSet<String> = covering.iter().take(MAX_PAUSES_NAMED).filter_map(|it| it.maker()).collect();
+        let makers: BTreeSet<String> = covering.iter().take(MAX_PAUSES_NAMED).filter_map(|it| it.who()).collect();
         let makers = Vec::from_iter(makers).join(", ");
         Answer::TakenBack { objection, by: if makers.is_empty() { None } else { Some(makers) } }
     }

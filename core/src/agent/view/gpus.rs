@@ -60,6 +60,7 @@ impl GpuReport {
         let verdict = lending.verdict(id, gpu);
         let standing = lending.standing(id);
         let busy = standing.and_then(|standing| standing.busy.cause);
+        let who = standing.and_then(|standing| standing.busy.who());
         let mut report = Self {
             id: id.to_owned(),
             uuid: description.uuid,
@@ -76,7 +77,8 @@ impl GpuReport {
             state: if verdict.is_in_session() { GpuState::Offline.into() } else { verdict.into() },
             busy: if gpu.present { Some(busy.is_some()) } else { None },
             busy_cause: busy.map(|cause| cause.name().to_owned()),
-            busy_who: standing.and_then(|standing| standing.busy.who()).map(Process::describe),
+            busy_who: who.map(Process::describe),
+            busy_detail: busy.map(|cause| cause.describe_with(who)),
             busy_reason: busy.map(Cause::describe),
             pods: lending.rules.kubernetes.pods_on(id, gpu),
             process_count: processes.map(|processes| processes.len() as u64),

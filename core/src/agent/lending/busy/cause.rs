@@ -47,7 +47,7 @@ impl Cause {
         }
     }
 
-    /// For the log and the history, which stay on this machine.
+    /// For what stays on this machine: the log, the history and the local socket.
     pub fn describe_with(self, who: Option<&Process>) -> String {
         let Some(who) = who.map(Process::describe) else { return self.describe() };
         match self {
