@@ -17,4 +17,3 @@ int nvmlDeviceGetComputeRunningProcesses(void *card, unsigned *count, void *list
 int nvmlDeviceGetGraphicsRunningProcesses(void *card, unsigned *count, void *list) { return give(count, 0); }
 
 /* all-smi keeps the thresholds once it has any, and otherwise asks again on every reading. */
-int nvmlDeviceGetTemperatureThreshold(void *card, int kind, unsigned *celsius) { return give(celsius, 90); }
