@@ -23,6 +23,7 @@ mod pairing;
 mod pauses;
 mod plugins;
 mod port;
+mod programs;
 mod proxies;
 mod removal;
 mod resilience;

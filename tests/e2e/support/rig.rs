@@ -52,6 +52,8 @@ impl Rig {
             ("telemetry.backends", json!(["nvml"])),
             ("telemetry.nvml_library", json!(rig.path(NVML))),
             ("telemetry.sysfs_root", json!(rig.path("sys"))),
+            // A game on the machine that runs the tests must not fail them.
+            ("busy.games", json!(false)),
             ("pairing.codes_file", json!(rig.path("codes.csv"))),
         ]);
         rig.set("server", server).gpus(&["card"]);

@@ -52,6 +52,10 @@ impl World {
             3 => script.reading.needs_reset = Some("a row remapping failed".into()),
             4 => script.reading.xids = vec![79],
             5 => self.backends.unplug(BACKEND, GPUS),
+            6..9 => {
+                let pid = self.random.u32(2..100);
+                self.start_job(bus, pid);
+            }
             _ => self.heal(bus),
         }
         Ok(())
@@ -77,13 +81,14 @@ impl World {
         }
     }
 
-    /// A schedule comes by a reload, with the clock set to just before it closes.
+    /// A schedule comes by a reload, with the clock set to just before it closes. The reload may also make busy bind.
     fn set_schedule(&mut self, has_schedule: bool) -> Ruling {
         if has_schedule {
             let to_the_hour = 3600 - self.wall().as_second() % 3600;
             self.epoch += Duration::from_secs((to_the_hour + 3597).unsigned_abs());
         }
         self.wishes.has_schedule = has_schedule;
+        self.config.busy.withhold = self.random.u8(..4) == 0;
         self.config.lend.schedule = if has_schedule { Some(owner::schedule().parse().unwrap()) } else { None };
         self.tell(Event::ConfigRead(Ok(Box::new(self.config.clone()))))
     }

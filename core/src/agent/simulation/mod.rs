@@ -4,6 +4,7 @@ mod command_scenarios;
 mod commands;
 mod disk;
 mod disturb;
+mod job_scenarios;
 mod jobs;
 mod owner;
 mod referee;
@@ -45,6 +46,7 @@ fn every_rule_holds_through_120_000_random_events() {
         ("restored token", 100),
         ("answer", 1000),
         ("refusal", 20),
+        ("status with a job", 100),
     ];
     let withdrawals = ["paused", "schedule", "heat", "battery", "check", "fault", "kubernetes"].map(|why| (why, 20));
     for (what, count) in at_least.into_iter().chain(withdrawals) {
@@ -63,6 +65,7 @@ fn each_planted_fault_is_caught_by_the_rule_that_it_breaks() {
         (Plant::FailedPairingIsNeverReported, Broken::NoRecovery),
         (Plant::PausesAreNotReadAtStart, Broken::HelloNamesWithheldGpu),
         (Plant::CloseIsSlow, Broken::WithheldGpuStaysOffered),
+        (Plant::BusyIsSentAsFree, Broken::GpuWithAJobStaysFree),
         (Plant::PairingIsNotRecorded, Broken::CodeSentBeforeStored),
         (Plant::DeletionGoesUnnoticed, Broken::TokenLost),
         (Plant::SaveIsReportedEarly, Broken::ReplyBeforeEffect),

@@ -25,6 +25,7 @@ pub enum Broken {
     FatalCloseRetried,
     HelloNamesWithheldGpu,
     WithheldGpuStaysOffered,
+    GpuWithAJobStaysFree,
     CodeSentBeforeStored,
     TokenLost,
     ReplyBeforeEffect,
@@ -43,6 +44,7 @@ pub struct Connection {
     pub gpus: Vec<u8>,
     welcomed: bool,
     pub last_status: Option<Duration>,
+    pub was_reported_free: bool,
     /// When it was first seen to offer a GPU that is withheld.
     offending_since: Option<Duration>,
 }
@@ -55,6 +57,8 @@ pub struct Referee {
     last_dialled: BTreeMap<SessionId, Duration>,
     /// When each session's last try failed, while it has been backing off since.
     pub failed_at: BTreeMap<SessionId, Duration>,
+    /// By GPU, when a reading first showed the agent the job that is on it.
+    pub job_shown_at: BTreeMap<u8, Duration>,
     /// How often each kind of thing has happened.
     pub seen: BTreeMap<&'static str, usize>,
 }
@@ -101,6 +105,10 @@ impl Referee {
         if message["type"] == "status" {
             require(connection.welcomed, Broken::StatusBeforeWelcome)?;
             connection.last_status = Some(now);
+            connection.was_reported_free = message["busy"] == false;
+            if connection.gpus.iter().any(|bus| self.job_shown_at.contains_key(bus)) {
+                self.count("status with a job");
+            }
         }
         Ok(())
     }

@@ -52,7 +52,7 @@ impl World {
         self.view().sessions.iter().map(|session| format!("{} {}", session.name, session.state.name())).collect()
     }
 
-    fn reload(&mut self, edit: impl FnOnce(&mut Config)) {
+    pub(super) fn reload(&mut self, edit: impl FnOnce(&mut Config)) {
         edit(&mut self.config);
         self.tell(Event::ConfigRead(Ok(Box::new(self.config.clone())))).unwrap();
     }

@@ -38,6 +38,7 @@ pub enum Plant {
     FailedPairingIsNeverReported,
     PausesAreNotReadAtStart,
     CloseIsSlow,
+    BusyIsSentAsFree,
     PairingIsNotRecorded,
     DeletionGoesUnnoticed,
     SaveIsReportedEarly,
@@ -90,7 +91,7 @@ pub struct World {
     pub watcher_is_frozen: bool,
     /// What the watcher repeats, in place of what the owner's wishes make of it.
     pub watcher_line: Option<Vec<u8>>,
-    agent: Agent,
+    pub agent: Agent,
     agent_started: Duration,
     /// By time, and then in the order added.
     later: BTreeMap<(Duration, u64), Later>,
@@ -161,6 +162,7 @@ impl World {
         script.reading.temperature_celsius = Some(50.0);
         script.reading.needs_reset = Some(String::new());
         script.reading.xids.clear();
+        self.end_jobs(bus);
     }
 
     /// As after a crash: whatever was under way is gone, and a new agent reads the disk.
@@ -223,6 +225,7 @@ impl World {
         for command in commands {
             self.execute(command)?;
         }
+        self.check_jobs()?;
         self.referee.check_offers(self.now, &self.wishes.withheld(self.wall()))
     }
 
@@ -273,6 +276,9 @@ impl World {
     fn pass_on_backend_events(&mut self) -> Ruling {
         let events = self.backends.events_due(self.now);
         for event in &events {
+            if let ProbeEvent::Line { line, .. } = event {
+                self.overhear_jobs(line);
+            }
             // A driver tells an XID once.
             if let ProbeEvent::Line { line, .. } = event
                 && let Some(bus) = self.wishes.overhear(line)
@@ -408,6 +414,7 @@ impl World {
         if self.has(Plant::HelloIsDropped) && text.contains("hello") {
             return Ok(());
         }
+        let text = if self.has(Plant::BusyIsSentAsFree) { &text.replace(":true", ":false") } else { text };
         self.referee.received(self.now, id, text, &self.wishes.withheld(self.wall()))
     }
 
