@@ -7,6 +7,7 @@ use super::referee::{Broken, GPUS, Ruling, require};
 use super::world::{BACKEND, Socket, WELCOME, World};
 use crate::agent::command::SessionId;
 use crate::agent::event::{ConnectionEvent, Event};
+use crate::agent::lending::CheckFailure;
 use crate::agent::probing::fake_backends::Fault;
 use crate::agent::requests::Request;
 use crate::config::Mode;
@@ -63,7 +64,7 @@ impl World {
 
     fn change_the_owners_wishes(&mut self, bus: u8) -> Ruling {
         let withholds = self.random.u8(..6) == 0;
-        match self.random.u8(..5) {
+        match self.random.u8(..6) {
             0 => {
                 self.wishes.paused_until.insert(bus, self.wall() + at(20.0 * self.random.f64()));
                 self.tell(Event::PausesRead(self.wishes.pauses()))?;
@@ -76,6 +77,10 @@ impl World {
             3 => {
                 self.wishes.given_to_pod = if withholds { Some(bus) } else { None };
                 self.tell(Event::KubernetesLine(self.wishes.kubernetes_line()))
+            }
+            4 => {
+                self.wishes.check_failed = withholds;
+                self.tell(Event::CheckFinished(if withholds { Err(CheckFailure::SaidNo("no".into())) } else { Ok(()) }))
             }
             _ => self.set_schedule(withholds),
         }

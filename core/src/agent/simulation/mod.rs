@@ -21,6 +21,8 @@ const DISTURBANCES_PER_SEED: u32 = 2000;
 fn simulate(seed: u64, plant: Option<Plant>) -> Result<World, Broken> {
     let mode = if seed.is_multiple_of(3) { Mode::PerHost } else { Mode::PerCard };
     let mut world = World::new(seed, mode, plant);
+    // What the drivers read at the start must not arrive after later news.
+    world.wait(std::time::Duration::ZERO)?;
     for _ in 0..DISTURBANCES_PER_SEED {
         world.disturb()?;
     }
