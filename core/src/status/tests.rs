@@ -58,7 +58,7 @@ fn full_of_secrets() -> Status {
     let gpu = json!({
         "id": "GPU-1", "state": "withheld", "withheld": withheld, "busy_who": "local-program", "busy_detail": "local-program runs",
         "reading": reading,
-        "process_names": {"3141592": "local-process"}, "pods": [{"namespace": "trusted-lab", "name": "trusted-train"}],
+        "process_names": {"7": "local-process"}, "pods": [{"namespace": "trusted-lab", "name": "trusted-train"}],
         "problems": {"sysfs": "report-problem"}, "device_files": ["/dev/nvidia0"], "process_count": 1,
     });
     let detail = "it has no token in /srv/my report-folder/tokens.csv";
