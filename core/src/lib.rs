@@ -7,6 +7,7 @@
 pub mod agent;
 pub mod config;
 pub mod history;
+pub mod power;
 pub mod processes;
 pub mod protocol;
 pub mod state;

@@ -188,6 +188,8 @@ tests:
       - {series: 'up{job="meris-agent", instance="a"}', values: 1x30}
       - {series: 'meris_gpu_up{job="meris-agent", instance="a", gpu="lost"}', values: 0x20 1x9}
       - {series: 'meris_gpu_released{job="meris-agent", instance="a", gpu="lost"}', values: 0x30}
+      - {series: 'meris_gpu_up{job="meris-agent", instance="a", gpu="resting"}', values: 0x30}
+      - {series: 'meris_gpu_resting{job="meris-agent", instance="a", gpu="resting"}', values: 1x30}
       - {series: 'meris_gpu_temperature_celsius{job="meris-agent", instance="a", gpu="hot"}', values: 90x20 70x9}
       - {series: 'meris_gpu_temperature_celsius{job="meris-agent", instance="a", gpu="slowed"}', values: 84x30}
       - {series: 'meris_gpu_throttled{job="meris-agent", instance="a", gpu="slowed", reason="thermal"}', values: 1x20 0x9}

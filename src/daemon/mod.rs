@@ -79,7 +79,7 @@ impl Daemon {
         let history = HistoryThread::start(startup.folder.folder.clone(), inbox.clone())?;
         let folder = FolderWatcher::start(startup.folder, inbox.clone())?;
         let sheets = SheetWatcher::start(config.name.clone(), config.server.clone(), startup.ca_file, inbox.clone())?;
-        threads::power::start(config.telemetry.sysfs_root.clone(), startup.on_battery, inbox.clone())?;
+        threads::power::start(config.telemetry.sysfs_root.clone(), startup.power, inbox.clone())?;
         let mut outside = Outside::new(Backends::new(&config.telemetry)?, &inbox);
         outside.network = Some(Network::new(startup.connector, &inbox));
         outside.disk = Some(disk);
@@ -96,7 +96,7 @@ impl Daemon {
         if let Some(listener) = startup.local_listener {
             inbox.send(Input::LocalSocket(listener)).await;
         }
-        inbox.send(Event::PowerRead { on_battery: startup.on_battery }).await;
+        inbox.send(Event::PowerRead(startup.power)).await;
         log_start(&config, listen);
 
         let agent = Agent::new(config, Role::Run, startup.facts, startup.state, pauses, fastrand::u64(..));

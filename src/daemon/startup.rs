@@ -21,13 +21,14 @@ use crate::state_folder::pauses::KeptPauses;
 use crate::state_folder::{Folder, RunLock, local_socket, pauses};
 use meris_core::agent::Facts;
 use meris_core::config::Config;
+use meris_core::power::Power;
 use meris_core::state::State;
 
 pub struct Startup {
     pub facts: Facts,
     pub state: State,
     pub folder: Claimed,
-    pub on_battery: bool,
+    pub power: Power,
     pub connector: Connector,
     pub ca_file: Option<WatchedFile>,
     pub metrics_listener: Option<TcpListener>,
@@ -71,7 +72,7 @@ impl Startup {
             facts,
             state,
             folder: Claimed { folder, lock, pauses },
-            on_battery: power::is_on_battery(&config.telemetry.sysfs_root),
+            power: power::read_power(&config.telemetry.sysfs_root),
             connector,
             ca_file,
             metrics_listener,

@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 
 use super::gpus::Inventory;
-use crate::config::{Config, Mode, Selector};
+use crate::config::{Config, GpuChoice, Mode, Selector};
 
 pub fn unlike_gpus(config: &Config, inventory: &Inventory) -> Option<String> {
     let mut models = HashSet::new();
-    for state in inventory.gpus.values().filter(|gpu| gpu.is_lendable()) {
-        let whole_gib = state.description.memory_total_bytes.map(|bytes| bytes >> 30);
-        models.insert((&state.description.name, whole_gib));
+    for gpu in inventory.gpus.values().filter(|gpu| gpu.is_lendable()) {
+        let whole_gib = gpu.description.memory_total_bytes.map(|bytes| bytes >> 30);
+        models.insert((&gpu.description.name, whole_gib));
     }
     if config.mode == Mode::PerCard || models.len() < 2 {
         return None;
@@ -25,12 +25,14 @@ pub fn unmatched_selector(config: &Config, inventory: &Inventory) -> Option<Stri
     if inventory.released.all {
         return None;
     }
-    let names_a_gpu = |selector: &Selector| {
-        inventory
-            .gpus
-            .iter()
-            .any(|(id, state)| selector.matches(id, state.description.uuid.as_deref(), state.description.pci))
-    };
-    let selector = config.gpus.include.iter().chain(&config.gpus.exclude).find(|selector| !names_a_gpu(selector))?;
-    Some(format!("{selector} in gpus.include or gpus.exclude is no GPU here; see `meris-agent gpus`"))
+    let GpuChoice { include, exclude, rules } = &config.gpus;
+    let lists = [("gpus.exclude", exclude), ("gpus.include", include)];
+    let lists_of_rules = rules.iter().map(|rule| ("gpus.rules", &rule.selectors));
+    let names_a_gpu = |selector: &Selector| inventory.gpus.iter().any(|(id, gpu)| gpu.is(id, selector));
+    for (key, selectors) in lists.into_iter().chain(lists_of_rules) {
+        if let Some(selector) = selectors.iter().find(|selector| !names_a_gpu(selector)) {
+            return Some(format!("{selector} in {key} is no GPU here; see `meris-agent gpus`"));
+        }
+    }
+    None
 }

@@ -12,6 +12,7 @@ use super::probing::ProbeEvent;
 use super::requests::Request;
 use crate::config::Config;
 use crate::history::OfferedTime;
+use crate::power::Power;
 use crate::processes::Found;
 use crate::protocol::messages::ServerMessage;
 use crate::protocol::pairing_reply::Outcome;
@@ -65,9 +66,7 @@ pub enum Event {
     ConfigRead(Result<Box<Config>, String>),
 
     PausesRead(Pauses),
-    PowerRead {
-        on_battery: bool,
-    },
+    PowerRead(Power),
     /// The owner's check exited 0, or else failed with this detail.
     CheckFinished(Result<(), CheckFailure>),
     ProcessesFound(Found),

@@ -204,7 +204,7 @@ impl Agent {
             Event::TokensRead(sheet) => self.pairer.tokens_read(sheet, &mut self.out),
             Event::ConfigRead(result) => self.reload(now, result),
             Event::PausesRead(pauses) => self.lending.rules.paused.pauses = pauses,
-            Event::PowerRead { on_battery } => self.lending.rules.battery.on_battery = Some(on_battery),
+            Event::PowerRead(power) => self.lending.rules.battery.power = Some(power),
             Event::CheckFinished(result) => self.lending.rules.check.finished(result),
             Event::ProcessesFound(found) => self.lending.lookups.answered(found),
             Event::KubernetesLine(line) => self.lending.rules.kubernetes.take_line(now.uptime, &line),
@@ -269,6 +269,9 @@ impl Agent {
             let fault = XidFault { gpu: read.id.clone(), xid, boot_id: self.facts.boot_id.clone(), time: now.wall };
             self.storage.record_xid(fault);
         }
+        if let Some(count) = read.uncorrected_errors {
+            self.storage.record_error_count(&read.id, count, &self.facts.boot_id);
+        }
         let (lending, situation, out) = self.lending(now);
         lending.gpu_was_read(&situation, &read.id, out);
     }
@@ -279,6 +282,7 @@ impl Agent {
         self.probe(now, Vec::new());
         let (lending, situation, out) = self.lending(now);
         lending.judge_all(&situation, out);
+        self.inventory.let_rest(|id| self.lending.may_rest(id));
     }
 
     fn plan(&self) -> Vec<Slot> {

@@ -81,6 +81,15 @@ impl Storage {
         }
     }
 
+    /// Brings what `resume --gpu` has accepted in line with the driver's latest count.
+    pub fn record_error_count(&mut self, gpu: &str, count: u64, boot_id: &str) {
+        let Some(accepted) = self.state.faults.accepted_errors.get(gpu) else { return };
+        let errors = accepted.after_reading(count, boot_id);
+        if errors.as_ref() != Some(accepted) {
+            self.change(Change::ErrorsAccepted { gpu: gpu.to_owned(), errors });
+        }
+    }
+
     /// For when the disk may have lost something. A file that is as it should be isn't written.
     pub fn save_again(&mut self) {
         self.latest.0 += 1;

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Device, KnownGpu, Owner, Pairing, Released, State, XidFault};
+use super::{AcceptedErrors, Device, KnownGpu, Owner, Pairing, Released, State, XidFault};
 use crate::protocol::{CodeHash, Token};
 
 #[derive(Clone, Debug)]
@@ -30,9 +30,13 @@ pub enum Change {
     GpusSeen(Vec<KnownGpu>),
     GpuForgotten(String),
     XidSeen(XidFault),
+    ErrorsAccepted {
+        gpu: String,
+        errors: Option<AcceptedErrors>,
+    },
     /// One GPU, or all.
     Released(Option<String>),
-    /// One GPU, or all. Naming a GPU also clears its XID faults.
+    /// One GPU, or all. Naming a GPU also clears its XID faults, and accepts an AMD GPU's errors so far.
     Resumed(Option<String>),
     /// The host's token is this hardware's from now on.
     Adopted {
@@ -55,6 +59,7 @@ impl State {
             Change::GpusSeen(gpus) => self.remember_gpus(gpus),
             Change::GpuForgotten(id) => self.forget_gpu(id),
             Change::XidSeen(fault) => self.faults.add(fault),
+            Change::ErrorsAccepted { gpu, errors } => self.faults.accept(gpu, errors.clone()),
             Change::Released(None) => self.released.all = true,
             Change::Released(Some(id)) => self.release_gpu(id),
             Change::Resumed(None) => self.released = Released::default(),
@@ -133,6 +138,10 @@ impl State {
         }
         self.released.gpus.remove(id);
         self.faults.clear(id);
+        // A reset clears NVIDIA's count, so one that stays is a GPU that wasn't reset.
+        if self.gpus.iter().any(|gpu| gpu.id == id && gpu.vendor == "amd") {
+            self.faults.accept(id, Some(AcceptedErrors::SoFar));
+        }
     }
 
     fn adopt(&mut self, server: &str) {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use telemetry_types::{Form, PciAddress};
 
 pub use self::change::Change;
-pub use self::faults::{Faults, XidFault};
+pub use self::faults::{AcceptedErrors, Faults, XidFault};
 pub use self::pause::{Pause, PauseChange, PauseLimit, PauseTotals, Pauses, Scope, Unpause};
 use crate::config::Mode;
 use crate::protocol::Token;

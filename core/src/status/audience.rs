@@ -125,6 +125,7 @@ impl GpuReport {
             not_lent_reason: self.not_lent_reason.map(|reason| to.without_path(reason)),
             passed_over: self.passed_over,
             released: self.released,
+            resting: self.resting,
             monitored: self.monitored,
             session: self.session,
             state: self.state,

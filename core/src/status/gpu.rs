@@ -29,6 +29,8 @@ pub struct GpuReport {
     pub not_lent_reason: Option<String>,
     pub passed_over: Option<String>,
     pub released: bool,
+    /// A laptop's GPU that is withheld for the battery or the schedule, and is left unread so that it can power down.
+    pub resting: bool,
     /// It could be lent, now or earlier, so it has metrics.
     pub monitored: bool,
     pub session: Option<String>,
@@ -158,7 +160,7 @@ impl GpuReport {
 
     /// It should have a reading, and has none.
     pub fn is_down(&self) -> bool {
-        !self.up && !self.released && !self.is_left_out()
+        !self.up && !self.released && !self.resting && !self.is_left_out()
     }
 
     pub fn seconds_in(&self, state: GpuState) -> Option<f64> {

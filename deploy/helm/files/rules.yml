@@ -212,6 +212,7 @@ groups:
         expr: >-
           meris_gpu_up == 0
           unless meris_gpu_released == 1
+          unless meris_gpu_resting == 1
           unless ignoring (reason) meris_gpu_withheld{reason="fault"} == 1
         for: 5m
         labels: {severity: warning}

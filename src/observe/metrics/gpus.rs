@@ -25,6 +25,11 @@ pub const MONITORED: &[Family<GpuReport>] = &[
     family("meris_gpu_up", "Whether the GPU has a reading at most 10 s old.", |gpu, out| out.add(gpu.up)),
     family("meris_gpu_lent", "Whether the GPU is one that a session offers.", |gpu, out| out.add(gpu.lent)),
     family("meris_gpu_released", "Whether the GPU is taken out of service.", |gpu, out| out.add(gpu.released)),
+    family("meris_gpu_resting", "1 while a laptop's GPU is left unread, so that it can power down.", |gpu, out| {
+        if gpu.resting {
+            out.add(true);
+        }
+    }),
     family("meris_gpu_busy", "Whether the GPU is reported as busy.", |gpu, out| out.add(gpu.busy)),
     family("meris_gpu_withheld", "1 for each reason that keeps the GPU out of its session.", |gpu, out| {
         for reason in Reason::ALL {

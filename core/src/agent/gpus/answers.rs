@@ -59,7 +59,7 @@ impl Inventory {
             self.has_new_answers = true;
         }
         let id = listing.id.as_ref()?;
-        let gpu = self.gpus.get_mut(id).filter(|gpu| !gpu.released)?;
+        let gpu = self.gpus.get_mut(id).filter(|gpu| !gpu.is_let_go())?;
         if gpu.is_changed_by(&reading) {
             self.has_new_answers = true;
         }

@@ -44,7 +44,9 @@ pub struct Gpu {
     /// Its unsupported load would keep the whole host busy.
     pub left_out: bool,
     pub released: bool,
-    /// It has been read within the last 30 s.
+    /// It is left unread so that it can power down.
+    pub resting: bool,
+    /// It has been read within the last 30 s, or was when it began to rest.
     pub present: bool,
     /// It is stored, as it could be lent at least once or the settings leave it out by name.
     pub known: bool,
@@ -100,6 +102,19 @@ impl Gpu {
         self.processes.record(now, &reading);
         self.history.record(now, reading);
         new_xids
+    }
+
+    /// The agent lets go of it, so what it last read will soon be untrue.
+    pub(super) fn forget_readings(&mut self) {
+        self.history = History::default();
+        self.processes = ProcessList::default();
+        self.first_health = FirstHealth::NotRead;
+        self.asleep = false;
+    }
+
+    /// No child may have it open.
+    pub(super) fn is_let_go(&self) -> bool {
+        self.released || self.resting
     }
 
     /// It has been read, and its temperature and faults are still on their way.

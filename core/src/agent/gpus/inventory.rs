@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::choice::Choice;
 use super::known::{KnownChanges, KnownGpus};
 use super::source::Listing;
-use super::{Gpu, History, ProcessList, Source};
+use super::{Gpu, Source};
 use crate::config::{Config, Mode};
 use crate::state::{Released, State};
 
@@ -119,8 +119,23 @@ impl Inventory {
         }
     }
 
+    /// Stops reading the GPUs that `may_rest`, and takes up the others again.
+    pub fn let_rest(&mut self, may_rest: impl Fn(&str) -> bool) {
+        for (id, gpu) in &mut self.gpus {
+            let resting = self.started && gpu.is_lendable() && may_rest(id);
+            if resting != gpu.resting {
+                gpu.forget_readings();
+                gpu.resting = resting;
+                // As after `resume`, it isn't lent before it has been read again.
+                gpu.present = resting;
+                self.is_warming_up = true;
+                self.has_new_settings = true;
+            }
+        }
+    }
+
     pub fn notice_unread_gpus(&mut self, now: Duration) {
-        if self.gpus.values().any(|gpu| gpu.present && !gpu.history.is_present(now)) {
+        if self.gpus.values().any(|gpu| gpu.present && !gpu.resting && !gpu.history.is_present(now)) {
             self.has_new_answers = true;
         }
     }
@@ -161,11 +176,10 @@ impl Inventory {
             gpu.unwanted = choice.unwanted(id, gpu);
             gpu.released = self.released.covers(id);
             if gpu.released {
-                gpu.history = History::default();
-                gpu.processes = ProcessList::default();
-                gpu.asleep = false;
+                gpu.forget_readings();
+                gpu.resting = false;
             }
-            gpu.present = gpu.history.is_present(now);
+            gpu.present = gpu.resting || gpu.history.is_present(now);
         }
 
         let gives_load = |gpu: &Gpu| gpu.present && gpu.is_wanted() && !gpu.load_unsupported;
@@ -181,7 +195,9 @@ impl Inventory {
         let mut dropped_listings = false;
         for backend in 0..self.sources.len() {
             let dormant = self.why_dormant(backend);
+            let resting = self.may_rest(backend);
             let source = &mut self.sources[backend];
+            source.resting = resting;
             if dormant.is_some() && source.dormant.is_none() {
                 dropped_listings |= !source.listings.is_empty();
                 source.stop();

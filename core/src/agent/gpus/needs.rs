@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use telemetry_types::Backend;
 
 use super::source::Listing;
-use super::{Inventory, PassedOver, Source};
+use super::{Gpu, Inventory, PassedOver, Source};
 
 /// What a backend should ask about one GPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -33,17 +33,18 @@ impl Inventory {
         // The backends ahead of the one that reads a GPU keep trying, so that the GPU can return to them.
         let is_candidate = gpu.problem.is_some() || gpu.backend.is_none_or(|reader| backend <= reader);
         let is_wanted = gpu.is_wanted() || self.reads_unwanted_gpus;
-        if !is_candidate || !is_wanted || gpu.released {
+        if !is_candidate || !is_wanted || gpu.is_let_go() {
             return Interest::default();
         }
         // Describing a GPU would wake it.
         Interest { describe: !gpu.asleep, read: listing.is_readable() }
     }
 
-    pub fn released_keys(&self, backend: usize) -> BTreeSet<String> {
-        let is_released = |listing| self.gpu_of(listing).is_some_and(|gpu| gpu.released);
+    /// The keys of the GPUs that are released or rest.
+    pub fn keys_to_close(&self, backend: usize) -> BTreeSet<String> {
+        let is_let_go = |listing| self.gpu_of(listing).is_some_and(Gpu::is_let_go);
         let listings = self.sources[backend].listings.iter();
-        listings.filter(|(_, listing)| is_released(listing)).map(|(key, _)| key.clone()).collect()
+        listings.filter(|(_, listing)| is_let_go(listing)).map(|(key, _)| key.clone()).collect()
     }
 
     /// Why `backend` shouldn't run, if it shouldn't.
@@ -59,6 +60,20 @@ impl Inventory {
         }
     }
 
+    /// Loading a vendor's library may wake its GPUs, so the backend doesn't even list while they rest.
+    pub(super) fn may_rest(&self, backend: usize) -> bool {
+        let source = &self.sources[backend];
+        // Listing sysfs wakes nothing, and shows a GPU that is plugged in meanwhile.
+        if source.name == Backend::Sysfs.name() {
+            return false;
+        }
+        let listed = source.listings.values().filter_map(|listing| self.gpu_of(listing));
+        let of_vendor = self.gpus.values().filter(|gpu| source.vendor() == Some(&gpu.description.vendor));
+        let its_gpus: Vec<_> = listed.chain(of_vendor).collect();
+        let needs_it = |gpu: &Gpu| gpu.is_wanted() && gpu.backend.is_some() && !gpu.is_let_go();
+        its_gpus.iter().any(|gpu| gpu.resting) && !its_gpus.into_iter().any(needs_it)
+    }
+
     /// Whether the backend's vendor has GPUs that would be lent, and every one is released.
     fn are_all_released(&self, source: &Source) -> bool {
         let of_vendor = self.gpus.values().filter(|gpu| source.vendor() == Some(&gpu.description.vendor));
@@ -72,7 +87,7 @@ impl Inventory {
         if matches!(nvml.listed, Some(Err(_))) {
             return false;
         }
-        let matters = |listing: &&Listing| self.gpu_of(listing).is_none_or(|s| s.is_wanted() && !s.released);
+        let matters = |listing: &&Listing| self.gpu_of(listing).is_none_or(|gpu| gpu.is_wanted() && !gpu.released);
         nvml.listings.values().filter(matters).all(|listing| listing.problem().is_none())
     }
 

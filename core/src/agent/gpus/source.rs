@@ -22,6 +22,8 @@ pub struct Source {
     pub name: String,
     /// Why it isn't being run.
     pub dormant: Option<&'static str>,
+    /// Its GPUs rest, so it has no child for now. What it has said of them still holds.
+    pub resting: bool,
     /// How its latest `list` went, once there has been one.
     pub listed: Option<Result<(), ProbeError>>,
     /// By the backend's own key for each GPU.
@@ -40,7 +42,7 @@ impl Source {
     }
 
     pub(super) fn is_loading(&self) -> bool {
-        self.dormant.is_none() && self.listed.is_none()
+        self.dormant.is_none() && !self.resting && self.listed.is_none()
     }
 
     pub fn summary(&self) -> String {

@@ -66,8 +66,13 @@ impl FaultRule {
         if !report.cannot_compute.is_empty() {
             causes.push(report.cannot_compute.clone());
         }
-        if report.uncorrected_errors > 0 {
-            causes.push(format!("uncorrected ECC errors: {}; reset the GPU", report.uncorrected_errors));
+        let new_errors = report.uncorrected_errors.saturating_sub(situation.faults.accepted_count(gpu.id));
+        if new_errors > 0 {
+            let mut cause = format!("uncorrected ECC errors: {new_errors}; reset the GPU");
+            if gpu.state.description.vendor == "amd" {
+                cause += &format!(" and run `meris-agent resume --gpu {}`", gpu.id);
+            }
+            causes.push(cause);
         }
         let stored = situation.faults.xids.iter();
         let xids: Vec<_> = stored.filter(|fault| fault.gpu == gpu.id && fault.boot_id == situation.boot_id).collect();

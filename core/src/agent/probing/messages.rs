@@ -54,6 +54,7 @@ pub struct GpuRead {
     pub id: String,
     /// The XID errors that are new with this reading.
     pub xids: Vec<u32>,
+    pub uncorrected_errors: Option<u64>,
 }
 
 #[derive(Debug, Default)]

@@ -21,7 +21,7 @@ const SLOW_START_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Prober {
     /// One for each backend.
     schedules: Vec<Schedule>,
-    /// For each backend, the keys of the released GPUs that none of its children has open.
+    /// For each backend, the keys of the released and resting GPUs that none of its children has open.
     closed_keys: Vec<BTreeSet<String>>,
     children: Children,
     next_tick: Duration,
@@ -86,7 +86,8 @@ impl Prober {
     pub fn has_tried_every_gpu(&self, inventory: &Inventory) -> bool {
         let mut backends = self.schedules.iter().zip(&inventory.sources);
         !inventory.has_new_answers()
-            && backends.all(|(schedule, source)| source.dormant.is_some() || schedule.has_tried_every_gpu())
+            && backends
+                .all(|(schedule, source)| source.dormant.is_some() || source.resting || schedule.has_tried_every_gpu())
     }
 
     fn take_event(&mut self, context: &mut Context, event: ProbeEvent) {
@@ -151,7 +152,9 @@ impl Prober {
             Answer::Read(reading) => {
                 schedule.check_fields(now, child.number, key, &reading);
                 if let Some((id, xids)) = context.inventory.read(now, child, key, reading) {
-                    context.update.read.push(GpuRead { id, xids });
+                    let reading = context.inventory.gpus[&id].history.reading(now);
+                    let uncorrected_errors = reading.and_then(|reading| reading.ecc_uncorrected);
+                    context.update.read.push(GpuRead { id, xids, uncorrected_errors });
                 }
             }
             Answer::Error(error) => context.inventory.gpu_failed(child.backend, key, question.op, &error),
@@ -240,19 +243,21 @@ impl Prober {
         for (backend, schedule) in self.schedules.iter_mut().enumerate() {
             schedule.set_interests(context.inventory.interests(backend));
             // A library keeps open whatever it has once described, so only a new child is sure to hold nothing.
-            let released = context.inventory.released_keys(backend);
-            if !released.is_subset(&self.closed_keys[backend]) {
+            let to_close = context.inventory.keys_to_close(backend);
+            if !to_close.is_subset(&self.closed_keys[backend]) {
                 schedule.restart();
             }
-            self.closed_keys[backend] = released;
+            self.closed_keys[backend] = to_close;
         }
     }
 
     fn give_commands(&mut self, context: &mut Context) {
         for backend in 0..self.schedules.len() {
             let schedule = &mut self.schedules[backend];
-            let orders = match context.inventory.sources[backend].dormant {
+            let source = &context.inventory.sources[backend];
+            let orders = match source.dormant {
                 Some(_) => schedule.stop(),
+                None if source.resting => schedule.pause(),
                 None => schedule.orders(context.now, self.children.dying(backend)),
             };
             for order in orders {

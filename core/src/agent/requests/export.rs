@@ -1,8 +1,8 @@
 //! `export`: this host's tokens, each with the place at which the host would look it up after a re-image.
 
 use super::{Answer, Effect, Halt, LeftOut, Refusal, Stage, StoredToken, TokenScope, Turn};
-use crate::agent::gpus::{Gpu, Inventory};
-use crate::state::{Device, State};
+use crate::agent::gpus::Inventory;
+use crate::state::Device;
 
 impl Turn<'_, '_> {
     pub(super) fn export(&self, scope: &TokenScope) -> Result<Stage, Halt> {
@@ -15,7 +15,7 @@ impl Turn<'_, '_> {
             token: device.token.clone(),
             paired_as: device.name.clone(),
             gpu: device.owner.gpu().map(str::to_owned),
-            number: number_in_sheet(self.state(), self.agent.inventory, device),
+            number: number_in_sheet(self.agent.inventory, device),
         };
         Ok(self.finish(Ok(Answer::Tokens(devices.into_iter().map(stored).collect())), Effect::None))
     }
@@ -33,8 +33,8 @@ impl Turn<'_, '_> {
 }
 
 /// It may not be the number that the device was paired under.
-fn number_in_sheet(state: &State, inventory: &Inventory, device: &Device) -> Result<Option<usize>, LeftOut> {
-    let number = device.owner.gpu().map(|id| gpu_number(state, inventory, id)).transpose()?;
+fn number_in_sheet(inventory: &Inventory, device: &Device) -> Result<Option<usize>, LeftOut> {
+    let number = device.owner.gpu().map(|id| gpu_number(inventory, id)).transpose()?;
     if device.rejected.is_some() {
         return Err(LeftOut::Rejected);
     }
@@ -44,21 +44,7 @@ fn number_in_sheet(state: &State, inventory: &Inventory, device: &Device) -> Res
     Ok(number)
 }
 
-fn gpu_number(state: &State, inventory: &Inventory, id: &str) -> Result<usize, LeftOut> {
-    let mut counted = inventory.in_order().into_iter().filter(|(id, gpu)| would_be_lent(state, id, gpu));
+fn gpu_number(inventory: &Inventory, id: &str) -> Result<usize, LeftOut> {
     let may_return = inventory.gpus.get(id).is_some_and(|gpu| gpu.is_wanted() && !gpu.replaced);
-    counted.position(|(other, _)| other == id).ok_or(LeftOut::NoGpu { may_return })
-}
-
-/// A host is often drained before it is re-imaged. A released GPU must not be read, so the stored list stands in.
-fn would_be_lent(state: &State, id: &str, gpu: &Gpu) -> bool {
-    if !gpu.is_wanted() {
-        return false;
-    }
-    if !gpu.released {
-        return gpu.present;
-    }
-    // Of the GPUs that have had this address, the last to be seen is the one that is there.
-    let last_at_address = state.gpus.iter().rfind(|known| known.pci.is_some() && known.pci == gpu.description.pci);
-    !gpu.replaced && last_at_address.is_none_or(|known| known.id == id)
+    inventory.device_numbers().get(id).copied().ok_or(LeftOut::NoGpu { may_return })
 }

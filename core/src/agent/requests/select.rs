@@ -1,7 +1,5 @@
 //! Which GPU a `--gpu` names.
 
-use std::path::Path;
-
 use telemetry_types::ErrorKind;
 
 use super::{Answer, Effect, Halt, Refusal, Stage, Turn};
@@ -74,10 +72,7 @@ fn listed_id(inventory: &Inventory, name: &str) -> Option<String> {
     if let Some(index) = selector.index() {
         return gpus.get(index).map(|(id, _)| (*id).clone());
     }
-    let is_named = |(id, gpu): &(&String, &Gpu)| {
-        let has_the_file = gpu.description.device_files.iter().any(|file| file == Path::new(name));
-        has_the_file || selector.matches(id, gpu.description.uuid.as_deref(), gpu.description.pci)
-    };
+    let is_named = |(id, gpu): &(&String, &Gpu)| gpu.is(id, &selector);
     // An address may have had several GPUs, and then means the one that is there.
     let (id, _) = gpus.into_iter().filter(is_named).max_by_key(|(_, gpu)| (gpu.backend.is_some(), !gpu.replaced))?;
     Some(id.clone())

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::owner;
+use super::owner::power_read;
 use super::referee::{Broken, GPUS, Ruling, require};
 use super::world::{BACKEND, Socket, WELCOME, World};
 use crate::agent::command::SessionId;
@@ -72,7 +73,7 @@ impl World {
             }
             1 | 2 => {
                 self.wishes.on_battery = withholds;
-                self.tell(Event::PowerRead { on_battery: withholds })
+                self.tell(power_read(withholds))
             }
             3 => {
                 self.wishes.given_to_pod = if withholds { Some(bus) } else { None };
@@ -230,7 +231,7 @@ impl World {
         self.disk.is_full = false;
         self.wishes.given_to_pod = None;
         self.wishes.on_battery = false;
-        self.tell(Event::PowerRead { on_battery: false })?;
+        self.tell(power_read(false))?;
         self.set_schedule(false)?;
         self.plug(GPUS);
         for bus in 1..=GPUS {

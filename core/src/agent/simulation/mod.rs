@@ -4,6 +4,7 @@ mod command_scenarios;
 mod commands;
 mod disk;
 mod disturb;
+mod hardware;
 mod job_scenarios;
 mod jobs;
 mod owner;

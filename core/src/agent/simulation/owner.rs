@@ -6,6 +6,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::referee::GPUS;
+use crate::agent::event::Event;
+use crate::power::{Power, PowerSource};
 use crate::state::{Pause, Pauses};
 
 /// Closed for the first two minutes of every hour.
@@ -86,4 +88,10 @@ fn set(gpus: &mut BTreeSet<u8>, bus: u8, is_in: bool) {
     } else {
         gpus.remove(&bus);
     }
+}
+
+/// The host is behind a UPS, so its GPUs are read whatever its power.
+pub fn power_read(on_battery: bool) -> Event {
+    let source = if on_battery { PowerSource::Battery } else { PowerSource::Mains };
+    Event::PowerRead(Power { source, is_laptop: false })
 }

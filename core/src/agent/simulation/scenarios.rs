@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::owner::power_read;
 use super::referee::GPUS;
 use super::world::{BACKEND, World};
 use crate::agent::command::SessionId;
@@ -43,7 +44,7 @@ impl World {
         offered
     }
 
-    fn gpu(&self, bus: u8) -> GpuReport {
+    pub(super) fn gpu(&self, bus: u8) -> GpuReport {
         self.view().gpus.into_iter().find(|gpu| gpu.id == format!("GPU-{bus}")).unwrap()
     }
 
@@ -320,7 +321,7 @@ fn a_reloaded_busy_limit_applies_at_once() {
 #[test]
 fn a_rule_that_a_reload_turns_off_lets_go_at_once() {
     let mut world = online(Mode::PerCard);
-    world.tell(Event::PowerRead { on_battery: true }).unwrap();
+    world.tell(power_read(true)).unwrap();
     assert_eq!(world.offered_after(5.0), [0; 0]);
     world.reload(|config| config.lend.on_battery = true);
     assert_eq!(world.offered_after(0.2), EVERY_GPU);

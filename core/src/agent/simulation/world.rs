@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::commands::Commands;
 use super::disk::Disk;
-use super::owner::{self, Wishes};
+use super::owner::{self, Wishes, power_read};
 use super::referee::{Broken, Connection, GPUS, Referee, Ruling, gpu_bytes};
 use crate::agent::command::{Command, HistoryCommand, PairingCommand, SessionId};
 use crate::agent::event::{CodeSheet, ConnectionEvent, Event, HistoryEvent, Now, PairingEvent, Saved};
@@ -177,7 +177,7 @@ impl World {
         self.later.clear();
         self.commands.open.clear();
         self.referee.agent_restarted();
-        self.tell_after(0.0, Event::PowerRead { on_battery: self.wishes.on_battery });
+        self.tell_after(0.0, power_read(self.wishes.on_battery));
         self.after(at(0.7), Later::AskKubelet);
     }
 

@@ -73,6 +73,7 @@ impl GpuReport {
             lent: verdict.is_in_session(),
             passed_over: gpu.passed_over().map(|reason| reason.name().to_owned()),
             released: gpu.released,
+            resting: gpu.resting,
             monitored: gpu.known && gpu.is_wanted() && !gpu.replaced,
             state: if verdict.is_in_session() { GpuState::Offline.into() } else { verdict.into() },
             busy: if gpu.present { Some(busy.is_some()) } else { None },

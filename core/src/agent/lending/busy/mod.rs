@@ -68,10 +68,10 @@ impl BusyRule {
     }
 
     pub fn judge(&mut self, now: Duration, gpu: &Gpu, found: &Found, settings: &Busy) {
-        if gpu.released {
+        if gpu.released || gpu.resting {
             *self = Self::default();
         }
-        if !gpu.present {
+        if !gpu.present || gpu.resting {
             self.cause = None;
             self.is_known = false;
             self.waiting_since = None;

@@ -97,10 +97,15 @@ impl Schedule {
         self.kill_where(|_| true);
     }
 
-    /// Kills every worker and forgets the GPUs.
-    pub fn stop(&mut self) -> Vec<Order> {
+    /// Kills every worker, and starts none.
+    pub fn pause(&mut self) -> Vec<Order> {
         self.restart();
-        let orders = std::mem::take(&mut self.orders);
+        std::mem::take(&mut self.orders)
+    }
+
+    /// Also forgets the GPUs.
+    pub fn stop(&mut self) -> Vec<Order> {
+        let orders = self.pause();
         *self = Self { last_id: self.last_id, ..Self::new(self.has_threads) };
         orders
     }
