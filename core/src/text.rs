@@ -4,7 +4,8 @@
 pub const CUT_MARK: char = '…';
 
 const MAX_CHARS: usize = 300;
-const TOKEN_PREFIX: &str = "mw_";
+/// How the service's tokens start.
+pub const TOKEN_PREFIX: &str = "mw_";
 /// `bmw_01` is a name, but `mw_` within a word and before a long run of letters and digits is a token.
 const SHORTEST_SECRET_IN_A_WORD: usize = 16;
 

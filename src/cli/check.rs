@@ -94,7 +94,7 @@ fn describe_schedule(schedule: &Schedule, zone: &TimeZone, now: Timestamp) -> St
 }
 
 fn zone_name(zone: &TimeZone) -> &str {
-    zone.iana_name().unwrap_or("UTC")
+    zone.iana_name().unwrap_or("this host's zone")
 }
 
 /// The sheet of codes, if one is set.
@@ -111,7 +111,7 @@ pub fn sheet(config: &Config) -> Result<Option<SheetSummary>, ConfigError> {
         sheet.unnamed.len(),
         sheet.for_other_hosts
     );
-    Ok(Some((summary, sheet.note().map(|note| format!("{}: {note}", path.display())))))
+    Ok(Some((summary, sheet.note.map(|note| format!("{}: {note}", path.display())))))
 }
 
 /// The sheet of tokens, if one is set.
@@ -124,13 +124,13 @@ pub fn tokens_sheet(config: &Config) -> Result<Option<SheetSummary>, ConfigError
     let mut usable = Vec::new();
     let mut notes = Vec::from_iter(tokens.note.clone());
     for (name, token) in &tokens.by_name {
-        match (mode_of_name(&config.name, name), token) {
-            (None, _) => {}
-            (Some(mode), _) if mode != config.mode => {
+        let mode = if *name == config.name.to_lowercase() { Mode::PerHost } else { Mode::PerCard };
+        match token {
+            _ if mode != config.mode => {
                 notes.push(format!("{} is a name for mode = \"{}\"", printable(name), mode.name()));
             }
-            (Some(_), Ok(_)) => usable.push(printable(name)),
-            (Some(_), Err(problem)) => notes.push(format!("{}: {problem}", printable(name))),
+            Ok(_) => usable.push(printable(name)),
+            Err(problem) => notes.push(format!("{}: {problem}", printable(name))),
         }
     }
     let mut summary = format!("tokens in the sheet: {} for {}", usable.len(), config.name);
@@ -139,16 +139,6 @@ pub fn tokens_sheet(config: &Config) -> Result<Option<SheetSummary>, ConfigError
     }
     let note = if notes.is_empty() { None } else { Some(format!("{}: {}", path.display(), notes.join("; "))) };
     Ok(Some((summary, note)))
-}
-
-/// The mode in which `host` would look `name` up. `None` for another host's name, such as `rig-2` for `rig`.
-fn mode_of_name(host: &str, name: &str) -> Option<Mode> {
-    let suffix = name.strip_prefix(&host.to_lowercase())?;
-    if suffix.is_empty() {
-        return Some(Mode::PerHost);
-    }
-    suffix.strip_prefix("-gpu")?.parse::<usize>().ok()?;
-    Some(Mode::PerCard)
 }
 
 fn unreadable(key: &str, path: &Path, error: io::Error) -> Result<Option<SheetSummary>, ConfigError> {

@@ -11,11 +11,12 @@ use serde_json::json;
 use super::args::Format;
 use super::client::{Client, unexpected};
 use super::{Outcome, Usage, output, success_if};
-use crate::sheets::tokens::gpu_name;
+use crate::sheets::names::gpu_name;
+use crate::sheets::table::Row;
 use crate::sheets::tokens_file::TokensFile;
 use crate::sheets::tokens_text::{TokensText, can_hold_name};
 use meris_core::agent::requests::{Answer, LeftOut, Request, StoredToken, TokenScope};
-use meris_core::config::Config;
+use meris_core::config::{Config, Server};
 use meris_core::text::printable;
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(15 * 60);
@@ -83,13 +84,21 @@ pub async fn run(client: Client, arguments: Arguments) -> Outcome {
         output::say(text.as_str().trim_end())?;
         return success_if(is_success);
     }
+    let mut replaced = Vec::new();
     if !exported.is_empty() {
-        let mut file = open_output(path)?;
+        let mut file = open_output(path, &config.server)?;
         refuse_to_drop_a_token(&file.text, config, &exported, &left_out)?;
-        add(&mut file.text, config, &exported)?;
+        replaced = add(&mut file.text, config, &exported).map_err(|error| cannot_write(path, error))?;
         file.save().map_err(|error| cannot_write(path, error))?;
     }
-    report(&arguments, &exported, &left_out)?;
+    for name in &replaced {
+        output::warn(format_args!(
+            "replaced another token of {}, which stays in the sheet as a comment. If it is another host's with the same \
+             name, give one of them a new `name`, and export both again",
+            printable(name)
+        ));
+    }
+    report(&arguments, &exported, &left_out, &replaced)?;
     success_if(is_success)
 }
 
@@ -110,7 +119,7 @@ fn refuse_to_drop_a_token(
         if *reason != (LeftOut::NoGpu { may_return: true }) {
             continue;
         }
-        if let Some((line, _)) = replaced_lines.iter().find(|(_, entry)| entry.token == device.token) {
+        if let Some((Row { line, .. }, _)) = replaced_lines.iter().find(|(_, entry)| entry.token == device.token) {
             bail!(
                 "nothing was exported, as line {line} would lose the token of {id}, which can't be read; export again \
                  once it can, or run `meris-agent unpair --gpu {id}` if it is gone for good"
@@ -120,11 +129,11 @@ fn refuse_to_drop_a_token(
     Ok(())
 }
 
-fn add(text: &mut TokensText, config: &Config, exported: &[(String, &StoredToken)]) -> io::Result<()> {
-    for (name, device) in exported {
-        text.replace(name, &device.token, &config.server)?;
-    }
-    for (line, entry) in text.entries_for(&config.server)? {
+/// Returns the names under which the sheet had a token that isn't among these.
+fn add(text: &mut TokensText, config: &Config, exported: &[(String, &StoredToken)]) -> io::Result<Vec<String>> {
+    let lines: Vec<_> = exported.iter().map(|(name, device)| (name.as_str(), &device.token)).collect();
+    let replaced = text.replace(&lines, &config.server)?;
+    for (Row { line, .. }, entry) in text.entries_for(&config.server)? {
         let Some((name, _)) = exported.iter().find(|(_, device)| device.token == entry.token) else { continue };
         if name.to_lowercase() != entry.name.to_lowercase() {
             output::warn(format_args!(
@@ -133,19 +142,21 @@ fn add(text: &mut TokensText, config: &Config, exported: &[(String, &StoredToken
             ));
         }
     }
-    Ok(())
+    Ok(replaced)
 }
 
 fn report(
     arguments: &Arguments,
     exported: &[(String, &StoredToken)],
     left_out: &[(LeftOut, &StoredToken)],
+    replaced: &[String],
 ) -> io::Result<()> {
     let exported_json = |(name, device): &(String, &StoredToken)| json!({"name": name, "paired_as": device.paired_as, "gpu": &device.gpu});
     let left_out_json = |(reason, device): &(LeftOut, &StoredToken)| json!({"paired_as": device.paired_as, "gpu": &device.gpu, "reason": reason_name(*reason)});
     let json = json!({
         "output": arguments.output.to_string_lossy(),
         "exported": exported.iter().map(exported_json).collect::<Vec<_>>(),
+        "replaced": replaced,
         "left_out": left_out.iter().map(left_out_json).collect::<Vec<_>>(),
     });
     let names: Vec<_> = exported.iter().map(|(name, _)| name.as_str()).collect();
@@ -157,11 +168,11 @@ fn report(
 }
 
 /// Opens a sheet of tokens for writing, after any other `enroll` or `export` has finished with it.
-pub fn open_output(path: &Path) -> anyhow::Result<TokensFile> {
-    let mut opened = TokensFile::open(path, Duration::ZERO);
-    if opened.as_ref().is_err_and(|error| error.kind() == ErrorKind::ResourceBusy) {
+pub fn open_output(path: &Path, server: &Server) -> anyhow::Result<TokensFile> {
+    let mut opened = TokensFile::open(path, server, Duration::ZERO);
+    if opened.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
         output::warn(format_args!("waiting for another `enroll` or `export` to finish with {}", path.display()));
-        opened = TokensFile::open(path, LOCK_PATIENCE);
+        opened = TokensFile::open(path, server, LOCK_PATIENCE);
     }
     opened.map_err(|error| cannot_write(path, error))
 }
@@ -171,7 +182,7 @@ pub fn cannot_write(path: &Path, error: io::Error) -> anyhow::Error {
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "free some space",
         ErrorKind::NotFound => "create its folder first",
         ErrorKind::PermissionDenied => "check the permissions of the file and its folder",
-        ErrorKind::ResourceBusy => "wait for it, or stop it",
+        ErrorKind::WouldBlock => "wait for it, or stop it",
         _ => "mend that, or give another --output",
     };
     anyhow!("cannot write {}: {error}; {advice}", path.display())

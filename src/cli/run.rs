@@ -11,6 +11,7 @@ use crate::config_loader::{Inputs, Loaded};
 use crate::daemon::announcement::announce;
 use crate::daemon::{Daemon, stop_signal};
 use crate::observe::logs;
+use crate::os::files::Stamp;
 use meris_core::config::{Config, LogLevel};
 
 /// How long the last lines may hold up the exit, where nothing reads the log.
@@ -20,11 +21,12 @@ pub async fn run(loaded: Loaded, inputs: Inputs) -> Outcome {
     let mut stop = pin!(stop_signal()?);
     let hangup = signal(SignalKind::hangup())?;
     crate::os::ffi::share_one_heap();
+    let file_stamp = loaded.stamp;
     let config = start_logging(loaded)?;
     let logs_are_off = config.log.level == LogLevel::Off;
 
     let started = tokio::select! {
-        started = start(config, hangup, inputs) => started,
+        started = start(config, hangup, inputs, file_stamp) => started,
         () = &mut stop => return Ok(ExitCode::SUCCESS),
     };
     let code = match started {
@@ -51,14 +53,14 @@ fn start_logging(loaded: Loaded) -> anyhow::Result<Config> {
     Ok(loaded.config)
 }
 
-async fn start(config: Config, hangup: Signal, inputs: Inputs) -> anyhow::Result<Daemon> {
+async fn start(config: Config, hangup: Signal, inputs: Inputs, file_stamp: Stamp) -> anyhow::Result<Daemon> {
     if let Err(error) = announce(&lookup::setup(&inputs, &config.state_dir), &config.state_dir) {
         let message =
             format!("cannot announce the agent: {error}; a command that uses another state folder won't see it");
         logs::write(LogLevel::Warn, "announcement", &message, &[]);
     }
     let mut daemon = Daemon::start(config).await?;
-    daemon.reload_on(hangup, inputs)?;
+    daemon.reload_on(hangup, inputs, file_stamp)?;
     daemon.notify_systemd();
     Ok(daemon)
 }

@@ -16,6 +16,7 @@ pub fn read(path: &Path) -> Result<String, ConfigError> {
     read_text_file(path, MAX_FILE_BYTES).map_err(|error| {
         let advice = match error.kind() {
             std::io::ErrorKind::PermissionDenied => "check its permissions, or use sudo",
+            std::io::ErrorKind::InvalidData => "save it as UTF-8",
             _ => "check the path",
         };
         ConfigError(format!("cannot read {}: {error}; {advice}", path.display()))

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use crate::os::files::Stamp;
+
 const SYSTEM_FILE: &str = "/etc/meris-agent/agent.toml";
 pub const SYSTEM_STATE_DIR: &str = "/var/lib/meris-agent";
 
@@ -19,7 +21,7 @@ pub struct Inputs {
 
 impl Inputs {
     /// An empty variable counts as unset.
-    pub(super) fn variable(&self, name: &str) -> Option<&str> {
+    pub fn variable(&self, name: &str) -> Option<&str> {
         self.variables.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
     }
 
@@ -39,6 +41,11 @@ impl Inputs {
         // A system file that we may not look at is an error to report: skipping it would fall back to other settings.
         let may_exist = Path::new(SYSTEM_FILE).try_exists().unwrap_or(true);
         if may_exist { Some(SYSTEM_FILE.into()) } else { None }
+    }
+
+    /// A pipe counts as missing, since it can't be read again.
+    pub fn file_stamp(&self) -> Stamp {
+        self.config_file().filter(|path| path.is_file()).map_or(Stamp::Missing, |path| Stamp::of(&path))
     }
 
     pub(super) fn default_state_dir(&self) -> String {

@@ -5,6 +5,7 @@ use figment::{Figment, Metadata, Profile, Provider};
 
 use super::error::{bad_rule, bad_value, explain, source_of, unknown_key};
 use super::{ConfigError, Inputs, file, validate, values};
+use crate::os::files::Stamp;
 use crate::os::host;
 use meris_core::config::{Config, Key, Kind, keys};
 use meris_core::text::printable;
@@ -12,6 +13,8 @@ use meris_core::text::printable;
 pub struct Loaded {
     pub config: Config,
     pub warnings: Vec<String>,
+    /// The file, as it was just before it was read.
+    pub stamp: Stamp,
     layers: Figment,
 }
 
@@ -45,8 +48,14 @@ impl Loaded {
 pub fn load(inputs: &Inputs) -> Result<Loaded, ConfigError> {
     let mut file_layer = None;
     let mut name_is_from_file = false;
+    let mut filled_file = None;
+    let stamp = inputs.file_stamp();
     if let Some(path) = inputs.config_file() {
-        let values = file::parse(&path, &file::read(&path)?)?;
+        let text = file::read(&path)?;
+        let values = file::parse(&path, &text)?;
+        if !text.trim().is_empty() {
+            filled_file = Some(path.clone());
+        }
         name_is_from_file = values.contains_key("name");
         file_layer = Some(Layer { source: path.display().to_string(), values });
     }
@@ -63,6 +72,7 @@ pub fn load(inputs: &Inputs) -> Result<Loaded, ConfigError> {
     check_rules(&layers)?;
 
     let mut config: Config = layers.extract().map_err(|error| explain(&layers, error))?;
+    config.file = filled_file;
     config.name_is_from_file = name_is_from_file;
     for plugin in &mut config.telemetry.plugins {
         plugin.name = plugin.name.trim().to_lowercase();
@@ -72,7 +82,7 @@ pub fn load(inputs: &Inputs) -> Result<Loaded, ConfigError> {
 
     let mut warnings = unknown_variables(inputs);
     warnings.extend(validate::warnings(&config));
-    Ok(Loaded { config, warnings, layers })
+    Ok(Loaded { config, warnings, stamp, layers })
 }
 
 /// serde would take a list in place of a table, and fill the keys by position.
@@ -102,10 +112,10 @@ fn resolve_zone(config: &mut Config, inputs: &Inputs) -> Result<(), String> {
     let lend = &mut config.lend;
     if let Some(name) = &lend.timezone {
         lend.resolved_zone = host::find_zone(name).ok_or_else(|| format!("there is no time zone {name:?}"))?;
+    } else if let Some(zone) = host::zone(inputs.variable("TZ")) {
+        lend.resolved_zone = zone;
     } else if has_a_schedule {
-        let name = host::zone_name(inputs.variable("TZ"));
-        let unknown = || format!("the schedule needs a time zone, and this host's, {name:?}, is unknown");
-        lend.resolved_zone = host::find_zone(&name).ok_or_else(unknown)?;
+        return Err("a schedule needs a time zone, and this host's, in TZ or /etc/localtime, is unknown".into());
     }
     Ok(())
 }

@@ -30,7 +30,7 @@ fn load_with(
 }
 
 fn config(file: impl AsRef<[u8]>, variables: &[(&str, &str)]) -> Config {
-    load_with(file, variables, &[]).unwrap().config
+    Config { file: None, ..load_with(file, variables, &[]).unwrap().config }
 }
 
 fn refusal(file: &str, variables: &[(&str, &str)]) -> String {
@@ -217,6 +217,27 @@ fn the_schedules_zone_is_the_key_or_else_the_hosts() {
 }
 
 #[test]
+fn the_hosts_zone_may_be_a_posix_rule_or_a_file_with_no_name() {
+    let summer = "2026-07-01T00:00Z".parse().unwrap();
+    let hours = |file: &str, tz: &str| config(file, &[("TZ", tz)]).lend.zone().to_offset(summer).seconds() / 3600;
+    assert_eq!(hours("lend.schedule = 'Sat'", "CET-1CEST,M3.5.0,M10.5.0/3"), 2);
+    assert_eq!(hours("gpus.rules = [{model = 'a', lend.schedule = 'Sat'}]", "JST-9"), 9);
+
+    // A zone file of version 1 with no transitions and one type, which is 9 h east.
+    let counts = [0u32, 0, 0, 0, 1, 4].map(u32::to_be_bytes).concat();
+    let copied = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&copied, [b"TZif", &[0; 16][..], &counts, &32400u32.to_be_bytes(), b"\0\0JST\0"].concat()).unwrap();
+    assert_eq!(hours("lend.schedule = 'Sat'", &format!(":{}", copied.path().display())), 9);
+}
+
+#[test]
+fn a_file_counts_as_empty_only_if_it_has_not_even_a_comment() {
+    let file = |text: &str| load_with(text, &[], &[]).unwrap().config.file;
+    assert_eq!((file(""), file("\u{feff} \r\n")), (None, None));
+    assert!(file("# all defaults").is_some());
+}
+
+#[test]
 fn a_checks_arguments_are_passed_on_exactly() {
     assert_eq!(config("lend.check = ['sh', ' A,b ', '']", &[]).lend.check, ["sh", " A,b ", ""]);
     assert_eq!(config("", &[("MERIS_LEND__CHECK", "/bin/check, -Q")]).lend.check, ["/bin/check", "-Q"]);
@@ -285,9 +306,9 @@ fn a_reload_either_takes_each_key_or_asks_for_a_restart() {
     for key in Key::all() {
         let new = config_with_another(Some(key));
         assert_ne!(new, running, "{}", key.path);
-        let expected =
-            if key.declared.reloads { (new.clone(), vec![]) } else { (running.clone(), vec![key.path.as_str()]) };
-        assert_eq!(running.reloaded(new), expected);
+        let changed: Vec<_> = running.changes_in(&new).iter().map(|change| &change.key.path).collect();
+        assert_eq!(changed, [&key.path]);
+        assert_eq!(&running.reloaded(&new), if key.declared.reloads { &new } else { &running });
     }
     for key in Key::all() {
         let is_a_rule_of_lending = ["gpus.", "busy.", "lend."].iter().any(|table| key.path.starts_with(table));

@@ -38,6 +38,7 @@ use self::threads::sheets::SheetWatcher;
 use crate::config_loader::Inputs;
 use crate::observe::logs;
 use crate::os::clock::{Clock, SuspendWatch, wall_time};
+use crate::os::files::Stamp;
 use crate::os::process::{Alarm, Backends};
 use crate::state_folder::StateWriter;
 use meris_core::agent::event::{Event, Now};
@@ -121,9 +122,9 @@ impl Daemon {
         })
     }
 
-    /// Reads the configuration from `inputs` again at each `hangup`.
-    pub fn reload_on(&mut self, hangup: Signal, inputs: Inputs) -> anyhow::Result<()> {
-        self.reload = Some((hangup, ConfigReader::start(inputs, self.inbox.clone())?));
+    /// Reads the configuration from `inputs` again at each `hangup`, and once its file differs from `file_stamp`.
+    pub fn reload_on(&mut self, hangup: Signal, inputs: Inputs, file_stamp: Stamp) -> anyhow::Result<()> {
+        self.reload = Some((hangup, ConfigReader::start(inputs, file_stamp, self.inbox.clone())?));
         Ok(())
     }
 

@@ -16,7 +16,7 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use super::{NetError, Stream};
 use crate::config_loader::ConfigError;
-use crate::os::files::read_plain_text_file;
+use crate::os::files::{read_plain_file, without_byte_order_mark};
 
 const MAX_PEM_BYTES: u64 = 4 << 20;
 
@@ -88,15 +88,15 @@ fn with_ring<Side: ConfigSide>(
 }
 
 fn read_certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let text = read_plain_text_file(path, MAX_PEM_BYTES)?;
+    let pem = without_byte_order_mark(read_plain_file(path, MAX_PEM_BYTES)?)?;
     // The parser's own error may quote a line, and the file may hold the key too.
-    let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(text.as_bytes()).collect();
+    let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&pem).collect();
     let certificates = certificates.ok().context("it is damaged or cut off")?;
     anyhow::ensure!(!certificates.is_empty(), "it holds no certificate");
     Ok(certificates)
 }
 
 fn read_key(path: &Path) -> anyhow::Result<PrivateKeyDer<'static>> {
-    let text = read_plain_text_file(path, MAX_PEM_BYTES)?;
-    PrivateKeyDer::from_pem_slice(text.as_bytes()).ok().context("it holds no private key, or an encrypted one")
+    let pem = without_byte_order_mark(read_plain_file(path, MAX_PEM_BYTES)?)?;
+    PrivateKeyDer::from_pem_slice(&pem).ok().context("it holds no private key, or an encrypted one")
 }

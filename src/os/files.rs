@@ -6,6 +6,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use rustix::fs::OFlags;
 
 const PIPE_WAIT: Duration = Duration::from_secs(2);
@@ -28,6 +29,13 @@ impl Stamp {
             changed_nanoseconds: file.ctime_nsec(),
         }
     }
+
+    /// How long ago the file changed. Zero if it is missing, or if that seems to lie ahead.
+    pub fn age(&self, now: Timestamp) -> Duration {
+        let Self::Present { changed_seconds, changed_nanoseconds, .. } = *self else { return Duration::ZERO };
+        let changed = Timestamp::new(changed_seconds, changed_nanoseconds as i32).unwrap_or(now);
+        now.duration_since(changed).try_into().unwrap_or_default()
+    }
 }
 
 /// Reads at most `limit` bytes, and refuses a longer input.
@@ -43,14 +51,25 @@ pub fn read_limited(input: impl Read, limit: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Reads text that a person saved: UTF-8, or what its byte-order mark says.
+/// Reads text that a person saved: UTF-8, or UTF-16 with a byte-order mark.
 pub fn read_text(input: impl Read, limit: u64) -> io::Result<String> {
-    Ok(decode(&read_limited(input, limit)?))
+    decode(read_limited(input, limit)?)
 }
 
-/// A byte that isn't text becomes U+FFFD, so it spoils only its own line.
-pub fn decode(bytes: &[u8]) -> String {
-    encoding_rs::UTF_8.decode(bytes).0.into_owned()
+pub fn decode(bytes: Vec<u8>) -> io::Result<String> {
+    String::from_utf8(without_byte_order_mark(bytes)?).map_err(|error| {
+        let before = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let line = 1 + before.iter().filter(|byte| **byte == b'\n').count();
+        io::Error::new(io::ErrorKind::InvalidData, format!("line {line} is not UTF-8"))
+    })
+}
+
+/// Turns UTF-16 into UTF-8 on the way. Other bytes stay as they are.
+pub fn without_byte_order_mark(bytes: Vec<u8>) -> io::Result<Vec<u8>> {
+    let Some((encoding, length)) = encoding_rs::Encoding::for_bom(&bytes) else { return Ok(bytes) };
+    let malformed = || io::Error::new(io::ErrorKind::InvalidData, format!("it is damaged {}", encoding.name()));
+    let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[length..]).ok_or_else(malformed)?;
+    Ok(text.into_owned().into_bytes())
 }
 
 /// Refuses anything but a plain file. Opening a pipe in the usual way would wait for a writer.
@@ -60,31 +79,35 @@ pub fn open_plain_file(path: &Path, options: &mut OpenOptions, flags: OFlags) ->
 }
 
 /// For a file that is read again when it changes, which a pipe can't be.
-pub fn read_plain_text_file(path: &Path, limit: u64) -> io::Result<String> {
-    read_text(open_plain_file(path, File::options().read(true), OFlags::empty())?, limit)
+pub fn read_plain_file(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    read_limited(open_plain_file(path, File::options().read(true), OFlags::empty())?, limit)
+}
+
+pub fn read_text_file(path: &Path, limit: u64) -> io::Result<String> {
+    decode(read_file(path, limit)?)
 }
 
 /// Reads a plain file, `/dev/null`, or a pipe that is being written, as from a shell's `<(command)`. Whatever is at
 /// `path`, it waits at most `PIPE_WAIT` for it.
-pub fn read_text_file(path: &Path, limit: u64) -> io::Result<String> {
+pub fn read_file(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     if path == Path::new("/dev/null") {
-        return Ok(String::new());
+        return Ok(Vec::new());
     }
     let flags = OFlags::NONBLOCK | OFlags::NOCTTY;
     let file = File::options().read(true).custom_flags(flags.bits() as i32).open(path)?;
     let kind = file.metadata()?.file_type();
     if kind.is_file() {
-        return read_text(file, limit);
+        return read_limited(file, limit);
     }
     if !kind.is_fifo() {
         return Err(io::Error::other("it is not a plain file"));
     }
-    let text = read_text(Pipe { file, waited: Duration::ZERO }, limit)?;
+    let bytes = read_limited(Pipe { file, waited: Duration::ZERO }, limit)?;
     // A pipe can be read only once. Taking it for an empty file would make a reload drop every setting.
-    if text.is_empty() {
+    if bytes.is_empty() {
         return Err(io::Error::other("it is a pipe with nothing in it"));
     }
-    Ok(text)
+    Ok(bytes)
 }
 
 /// A pipe in non-blocking mode, and how long we have waited for its writer.
@@ -123,5 +146,12 @@ mod tests {
     fn byte_order_marks_are_honoured() {
         assert_eq!(read_text(&b"\xef\xbb\xbfok"[..], 99).unwrap(), "ok");
         assert_eq!(read_text(&b"\xff\xfeo\0k\0"[..], 99).unwrap(), "ok");
+    }
+
+    #[test]
+    fn bytes_that_are_not_text_are_refused_by_their_line() {
+        assert_eq!(read_text(&b"a\nB\xfcro"[..], 99).unwrap_err().to_string(), "line 2 is not UTF-8");
+        assert_eq!(read_text(&b"\xff\xfeo\0k"[..], 99).unwrap_err().to_string(), "it is damaged UTF-16LE");
+        assert_eq!(read_text("\u{fffd}".as_bytes(), 99).unwrap(), "\u{fffd}");
     }
 }

@@ -6,9 +6,12 @@ use jiff::tz::{TimeZone, TimeZoneDatabase};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sysinfo::{MemoryRefreshKind, System};
 
-use crate::os::files::read_text_file;
+use crate::os::files::{read_plain_file, read_text_file};
 use meris_core::config::Config;
 use meris_core::protocol::messages::Host;
+
+pub const ZONE_FILE: &str = "/etc/localtime";
+const MAX_ZONE_FILE_BYTES: u64 = 1 << 20;
 
 pub fn name() -> String {
     System::host_name().unwrap_or_default()
@@ -55,7 +58,7 @@ pub fn describe() -> Host {
 /// The IANA name of this host's time zone, which `hello` sends. `tz_variable` is the value of `TZ`.
 pub fn zone_name(tz_variable: Option<&str>) -> String {
     let from_variable = tz_variable.and_then(iana_name);
-    let from_link = || iana_name(std::fs::read_link("/etc/localtime").ok()?.to_str()?);
+    let from_link = || name_in_link(ZONE_FILE);
     let from_file = || iana_name(&read_text_file(Path::new("/etc/timezone"), 1024).ok()?);
     from_variable.or_else(from_link).or_else(from_file).unwrap_or_else(|| "UTC".into())
 }
@@ -67,6 +70,26 @@ pub fn find_zone(name: &str) -> Option<TimeZone> {
     if zone.is_unknown() { None } else { Some(zone) }
 }
 
+/// This host's zone as `date` has it, which may have no name. `None` if `tz_variable`, the value of `TZ`, is unknown.
+pub fn zone(tz_variable: Option<&str>) -> Option<TimeZone> {
+    // `TimeZone::try_system` would keep the name of every zone in memory, and its answer for minutes.
+    let Some(text) = tz_variable else {
+        return zone_in_file(ZONE_FILE).or_else(|| find_zone(&zone_name(None)));
+    };
+    let by_name = find_zone(iana_name(text).as_deref().unwrap_or(text));
+    by_name.or_else(|| TimeZone::posix(text).ok()).or_else(|| zone_in_file(text.trim_start_matches(':')))
+}
+
+/// A file that is no link to a named zone goes by its own path.
+fn zone_in_file(path: &str) -> Option<TimeZone> {
+    let bytes = read_plain_file(Path::new(path), MAX_ZONE_FILE_BYTES).ok()?;
+    TimeZone::tzif(name_in_link(path).as_deref().unwrap_or(path), &bytes).ok()
+}
+
+fn name_in_link(path: &str) -> Option<String> {
+    iana_name(std::fs::read_link(path).ok()?.to_str()?)
+}
+
 /// The zone in which a command reads and shows times: `lend.timezone`, or else the host's.
 pub fn local_zone(config: Option<&Config>) -> TimeZone {
     if let Some(config) = config
@@ -74,11 +97,7 @@ pub fn local_zone(config: Option<&Config>) -> TimeZone {
     {
         return config.lend.zone().clone();
     }
-    // Unlike a name, this also follows a POSIX rule in `TZ` and a copied /etc/localtime, as `date` does.
-    if let Ok(zone) = TimeZone::try_system() {
-        return zone;
-    }
-    find_zone(&zone_name(std::env::var("TZ").ok().as_deref())).unwrap_or(TimeZone::UTC)
+    zone(std::env::var("TZ").ok().as_deref()).unwrap_or(TimeZone::UTC)
 }
 
 /// `TZ` may also be a path, or a POSIX rule such as `CET-1CEST,M3.5.0,M10.5.0/3`, which has no IANA name.

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
-use super::rows::{self, HEADER_WITHIN, LineNumbers, Row};
+use super::header::{self, NameColumn};
+use super::line_numbers::LineNumbers;
+use super::names::{differ_by_a_domain, host_of_gpu, near_name_advice};
+use super::table::{Row, Table};
 use meris_core::config::Server;
 use meris_core::protocol::{Code, Token};
+use meris_core::text::TOKEN_PREFIX;
 
-/// How the service's tokens start.
-pub const TOKEN_PREFIX: &str = "mw_";
-const TOKEN_HEADINGS: &[&str] = &["token", "tokens", "devicetoken", "workertoken", "meristoken"];
-const SERVER_HEADINGS: &[&str] = &["server", "serverurl", "url", "service"];
 /// What people and programs put in a cell that has no value.
 const PLACEHOLDERS: &[&str] = &["-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "tbd", "todo"];
 
@@ -20,59 +20,97 @@ const PLACEHOLDERS: &[&str] = &["-", "?", "na", "n/a", "#n/a", "nan", "null", "n
 pub struct HostTokens {
     /// By name in lower case. An error says why that name has no usable token.
     pub by_name: BTreeMap<String, Result<Token, String>>,
+    /// The sheet seems to be half copied, so a name that it lacks may have a token all the same.
+    pub is_cut: bool,
     /// What the owner should know about the lines that weren't used.
     pub note: Option<String>,
 }
 
 impl HostTokens {
-    /// Keeps the lines for `server` whose name is `host`, or starts with `host` and a hyphen.
+    /// Keeps the lines for `server` whose name is `host`, or that of one of its GPUs.
     pub fn read(path: &Path, server: &Server, host: &str) -> io::Result<Self> {
-        Self::parse(&rows::read_file(path)?, server, host)
+        Self::of_table(&Table::read(path)?, server, host)
     }
 
-    pub fn parse(text: &str, server: &Server, host: &str) -> io::Result<Self> {
+    pub fn of_table(table: &Table, server: &Server, host: &str) -> io::Result<Self> {
         let host = host.to_lowercase();
-        let gpu_prefix = format!("{host}-");
-        let mut by_name = BTreeMap::new();
+        let mut sheet = Self::default();
+        let mut near_names = BTreeMap::new();
+        let mut notes = Vec::new();
         let mut not_understood = LineNumbers::default();
         let mut for_other_servers = LineNumbers::default();
-        for (line, entry) in entries(text)? {
-            let Some(entry) = entry else {
-                not_understood.push(line);
+        for line in lines(table) {
+            let line = line?;
+            let number = line.row.line;
+            if line.is_cut(server) {
+                sheet.is_cut = true;
+                notes.push(cut_advice(number));
+                continue;
+            }
+            let Some(entry) = line.entry else {
+                not_understood.push(number);
                 continue;
             };
             let name = entry.name.to_lowercase();
-            if name != host && !name.starts_with(&gpu_prefix) {
-                continue;
-            }
-            if !entry.is_for(server) {
-                for_other_servers.push(line);
-                continue;
-            }
-            let known = by_name.entry(name).or_insert_with(|| Ok(entry.token.clone()));
-            if known.as_ref().is_ok_and(|token| *token != entry.token) {
-                *known = Err(format!("the sheet has two tokens for this name, the second on line {line}; keep one"));
+            let its_host = host_of_gpu(&name).unwrap_or(&name);
+            let is_own = name == host || its_host == host;
+            if is_own && entry.is_for(server) {
+                sheet.add(number, name, entry.token);
+            } else if is_own {
+                for_other_servers.push(number);
+            } else if entry.is_for(server) && differ_by_a_domain(its_host, &host) {
+                let own_name = name.replacen(its_host, &host, 1);
+                near_names.entry(own_name).or_insert_with(|| Err(near_name_advice(number, its_host, &host)));
             }
         }
 
-        let mut notes = Vec::new();
         if !not_understood.is_empty() {
-            notes.push(format!("skipped {not_understood}: write NAME,TOKEN,SERVER"));
+            notes.push(format!("skipped {not_understood}: write {}", table.example(&["NAME", "TOKEN", "SERVER"])));
         }
-        if by_name.is_empty() && !for_other_servers.is_empty() {
+        if sheet.by_name.is_empty() && !for_other_servers.is_empty() {
             notes.push(format!("skipped {for_other_servers}: this host's name, but not the server {server}"));
         }
-        let note = if notes.is_empty() { None } else { Some(notes.join("; ")) };
-        Ok(Self { by_name, note })
+        if sheet.by_name.is_empty() {
+            // As errors, they keep a code from making a second device for this host.
+            sheet.by_name = near_names;
+        }
+        if !notes.is_empty() {
+            sheet.note = Some(notes.join("; "));
+        }
+        Ok(sheet)
+    }
+
+    fn add(&mut self, line: usize, name: String, token: Token) {
+        let known = self.by_name.entry(name).or_insert_with(|| Ok(token.clone()));
+        if known.as_ref().is_ok_and(|known| *known != token) {
+            *known = Err(format!("the sheet has two tokens for this name, the second on line {line}; keep one"));
+        }
     }
 }
 
-/// The name of a host's GPU, by its position among the GPUs that the host lends.
-pub fn gpu_name(host: &str, position: usize) -> String {
-    format!("{host}-gpu{position}")
+pub fn cut_advice(line: usize) -> String {
+    format!("line {line} stops short and has no line end, as in half a copy; copy the sheet again, or end that line")
 }
 
-/// One line of the sheet.
+/// A row that is neither a title nor a header.
+pub struct Line {
+    pub row: Row,
+    /// `None` if it wasn't understood.
+    pub entry: Option<Entry>,
+    /// It has fewer cells than its header, or with no header, than the row above.
+    is_short: bool,
+}
+
+impl Line {
+    /// Whether the file seems to stop in the middle of this line. Half a token looks like a whole one.
+    pub fn is_cut(&self, server: &Server) -> bool {
+        let last_cell = self.row.cells.last().map_or("", String::as_str);
+        let is_for_server = self.entry.as_ref().is_some_and(|entry| entry.is_for(server));
+        let ends_within_server = !is_for_server && !last_cell.is_empty() && server.to_string().starts_with(last_cell);
+        self.row.is_open && (self.is_short || ends_within_server)
+    }
+}
+
 pub struct Entry {
     pub name: String,
     pub token: Token,
@@ -84,28 +122,39 @@ impl Entry {
     pub fn is_for(&self, server: &Server) -> bool {
         self.server.as_ref().is_none_or(|own| own == server)
     }
-
-    /// Any word may be a token, so it takes more than that to tell a sheet of tokens from another table.
-    pub fn is_typical(&self) -> bool {
-        self.token.reveal().starts_with(TOKEN_PREFIX)
-    }
 }
 
-/// Each line's number and its entry, which is `None` if the line wasn't understood. Titles and headers are left out.
-pub fn entries(text: &str) -> io::Result<impl Iterator<Item = (usize, Option<Entry>)>> {
-    let first_header = rows::rows(text)?.take(HEADER_WITHIN).find(|row| Columns::of_header(row).is_some());
-    let first_header_line = first_header.map_or(0, |row| row.line);
+pub fn lines(table: &Table) -> impl Iterator<Item = io::Result<Line>> {
+    let first_header_line = header::first_line(table, is_header);
     let mut columns = Columns::USUAL;
-    Ok(rows::rows(text)?.filter_map(move |row| {
+    let mut usual_width = 0;
+    table.rows().filter_map(move |row| {
         // Sheets that were joined with `cat` each bring their own header.
-        if let Some(header) = Columns::of_header(&row) {
-            columns = header;
+        if is_header(&row) {
+            columns = match Columns::of_header(&row) {
+                Ok(columns) => columns,
+                Err(error) => return Some(Err(error)),
+            };
+            usual_width = columns.width();
             return None;
         }
         let entry = columns.entry(&row);
+        let is_short = row.cells.len() < usual_width;
+        if first_header_line == 0 {
+            usual_width = row.cells.len().min(columns.width());
+        }
         let is_title = row.line < first_header_line && entry.is_none();
-        if is_title { None } else { Some((row.line, entry)) }
-    }))
+        if is_title { None } else { Some(Ok(Line { row, entry, is_short })) }
+    })
+}
+
+pub fn is_header(row: &Row) -> bool {
+    // A host or a note may be called "token".
+    let is_data = row.cells.iter().any(|cell| cell.starts_with(TOKEN_PREFIX) || cell.contains("://"));
+    if is_data || header::columns(row, header::TOKENS).is_empty() {
+        return false;
+    }
+    row.filled_columns().len() > 1 && !header::is_a_title(row)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -119,32 +168,33 @@ impl Columns {
     /// As `enroll` and `export` write them, and as a sheet with no header is read.
     pub const USUAL: Self = Self { name: 0, token: 1, server: Some(2) };
 
-    pub fn of_header(row: &Row) -> Option<Self> {
-        // A host may be called "token".
-        if row.cells.iter().any(|cell| cell.starts_with(TOKEN_PREFIX) || cell.contains("://")) {
-            return None;
+    /// For a row that [`is_header`].
+    pub fn of_header(row: &Row) -> io::Result<Self> {
+        let token = header::columns(row, header::TOKENS)[0];
+        let servers = header::columns(row, header::SERVERS);
+        match (header::name_column(row, &[&[token], &servers[..]].concat()), &servers[..]) {
+            (NameColumn::Known(name) | NameColumn::Guessed(name), _) => {
+                Ok(Self { name, token, server: servers.first().copied() })
+            }
+            // In `server,token`, the servers are the machines.
+            (NameColumn::None, [name, others @ ..]) => Ok(Self { name: *name, token, server: others.first().copied() }),
+            _ => Err(header::names_are_unclear(row.line)),
         }
-        let headings = row.headings();
-        let token = headings.iter().position(|heading| TOKEN_HEADINGS.contains(&heading.as_str()))?;
-        let server = headings.iter().position(|heading| SERVER_HEADINGS.contains(&heading.as_str()));
-        let is_other_heading = |column: &usize| *column != token && Some(*column) != server;
-        let others: Vec<usize> = (0..headings.len()).filter(is_other_heading).collect();
-        if let Some(name) = rows::name_column(&headings, &others) {
-            return Some(Self { name, token, server });
-        }
-        // Under an unknown heading, the names are in the last column before the tokens.
-        if let Some(&name) = others.iter().rfind(|column| **column < token && !headings[**column].is_empty()) {
-            return Some(Self { name, token, server });
-        }
-        // In `server,token`, the servers are the machines.
-        Some(Self { name: server?, token, server: None })
+    }
+
+    /// How many cells a row needs to reach them all.
+    pub fn width(&self) -> usize {
+        1 + self.name.max(self.token).max(self.server.unwrap_or(0))
     }
 
     fn entry(&self, row: &Row) -> Option<Entry> {
         let name = row.cell(self.name);
         let token = row.cell(self.token);
-        // A code is no token, and a token in place of the name means that the columns are swapped.
-        if name.is_empty() || name.starts_with(TOKEN_PREFIX) || is_placeholder(token) || Code::shaped(token).is_some() {
+        // A token in place of the name means that the columns are swapped.
+        if name.is_empty() || name.starts_with(TOKEN_PREFIX) || !row.is_utf8(self.name) {
+            return None;
+        }
+        if is_placeholder(token) || Code::shaped(token).is_some() {
             return None;
         }
         let server = match self.server_cell(row) {
@@ -177,62 +227,88 @@ fn server(text: &str) -> Option<Server> {
 
 #[cfg(test)]
 mod tests {
+    use serde::Deserialize;
+
     use super::*;
 
-    fn parse(text: &str) -> HostTokens {
-        HostTokens::parse(text, &Server::try_from("https://meris.test".to_owned()).unwrap(), "Rig").unwrap()
+    #[derive(Deserialize)]
+    struct Cases {
+        server: Server,
+        cases: Vec<Case>,
     }
 
-    fn usable(tokens: &HostTokens) -> Vec<String> {
-        let usable = tokens.by_name.iter().filter_map(|(name, token)| Some((name, token.as_ref().ok()?)));
-        usable.map(|(name, token)| format!("{name}={}", token.reveal())).collect()
+    #[derive(Deserialize)]
+    struct Case {
+        about: String,
+        sheet: String,
+        encoding: String,
+        name: String,
+        tokens: BTreeMap<String, Token>,
+        problem: Option<String>,
+    }
+
+    impl Case {
+        fn bytes(&self) -> Vec<u8> {
+            match self.encoding.as_str() {
+                "utf-16-le" => self.sheet.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+                "cp1252" => encoding_rs::WINDOWS_1252.encode(&self.sheet).0.into_owned(),
+                _ => self.sheet.clone().into_bytes(),
+            }
+        }
+    }
+
+    /// The usable tokens, and all that the owner is told.
+    fn read(bytes: Vec<u8>, server: &Server, host: &str) -> (BTreeMap<String, Token>, String) {
+        let sheet = match HostTokens::of_table(&Table::new(bytes).unwrap(), server, host) {
+            Ok(sheet) => sheet,
+            Err(error) => return (BTreeMap::new(), error.to_string()),
+        };
+        let mut tokens = BTreeMap::new();
+        let mut told = sheet.note.unwrap_or_default();
+        for (name, token) in sheet.by_name {
+            match token {
+                Ok(token) => tokens.extend([(name, token)]),
+                Err(problem) => told += &problem,
+            }
+        }
+        (tokens, told)
+    }
+
+    fn cases() -> Cases {
+        serde_json::from_str(include_str!("../../tests/fixtures/token-sheets.json")).unwrap()
     }
 
     #[test]
-    fn a_sheet_is_the_same_however_it_was_saved() {
-        let saved = [
-            "name,token,server\nrig,mw_A,https://meris.test\nrig-gpu0,mw_b,https://meris.test\nrigel,mw_c,https://meris.test",
-            "RIG;mw_A\r\n\r\n;\r\nRig-GPU0;mw_b\r\nrig;mw_A\r\n",
-            "Hall 2\n\nServer\tToken\tHost name\nHTTPS://Meris.test:443/\tmw_A\trig\rmeris.test\tmw_b\trig-gpu0",
-            "\"name\",\"token\",\"rack\"\n\"rig\", \"mw_A\" ,3\n“rig-gpu0”,“mw_b”,3",
-            "name,token\nrig,mw_A\n\u{feff}token,name\nmw_b,rig-gpu0",
-            "Device,Host,Token,Notes\nRTX,rig,mw_A,see https://wiki.test/rig\nRTX,rig-gpu0,mw_b,",
-            "server,token\nrig,mw_A\nrig-gpu0,mw_b",
-        ];
-        for text in saved {
-            let tokens = parse(text);
-            assert_eq!(usable(&tokens), ["rig=mw_A", "rig-gpu0=mw_b"], "{text:?}");
-            assert_eq!(tokens.note, None, "{text:?}");
+    fn each_sheet_of_the_shared_cases_gives_its_tokens_and_its_problem() {
+        let Cases { server, cases } = cases();
+        for case in cases {
+            let (tokens, told) = read(case.bytes(), &server, &case.name);
+            assert_eq!(tokens, case.tokens, "{}", case.about);
+            let expected = match case.problem.as_deref() {
+                None => "",
+                Some("skipped") => "skipped line",
+                Some("two_tokens") => "two tokens for this name",
+                Some("cut") => "half a copy",
+                Some("near_name") => "set name = ",
+                Some("no_name_column") => "call that one `name`",
+                Some(other) => panic!("unknown problem {other}"),
+            };
+            assert!(told.contains(expected) && told.is_empty() == expected.is_empty(), "{}: {told}", case.about);
         }
     }
 
     #[test]
-    fn a_line_for_another_server_is_never_used() {
-        let sheets = [
-            "rig,mw_a,https://other.test",
-            "rig,mw_a,http://meris.test",
-            "name,token,Adresse\nrig,mw_a,https://other.test",
-            "name,token\nrig,mw_a,https://other.test",
-            "name,token,server\nrig,mw_a,,https://other.test",
-            "rig,mw_a,not a URL",
-        ];
-        for text in sheets {
-            let tokens = parse(text);
-            assert!(tokens.by_name.is_empty() && tokens.note.is_some(), "{text:?}");
+    fn wherever_a_copy_stops_within_a_line_it_gives_no_wrong_token_and_is_known_for_cut() {
+        let server = cases().server;
+        let header = "name,token,server\n";
+        let sheet = format!("{header}rig-gpu0,mw_first,{server}\nrig-gpu1,mw_second,{server}\n");
+        for length in header.len()..sheet.len() {
+            let copy = &sheet[..length];
+            let read = HostTokens::of_table(&Table::new(copy).unwrap(), &server, "rig").unwrap();
+            for token in read.by_name.values() {
+                assert!(["mw_first", "mw_second"].contains(&token.as_ref().unwrap().reveal()), "{copy}");
+            }
+            assert_eq!(read.by_name.len() + usize::from(read.is_cut), copy.lines().count() - 1, "{copy}");
         }
-    }
-
-    #[test]
-    fn two_tokens_are_an_error_for_that_name_only() {
-        let tokens = parse("rig-gpu0,mw_a\nrig-gpu1,mw_b\nRIG-gpu0,mw_c\nrig-gpu0,mw_a\nrig-gpu1,mw_d,other.test");
-        assert_eq!(usable(&tokens), ["rig-gpu1=mw_b"]);
-        assert!(tokens.by_name["rig-gpu0"].as_ref().unwrap_err().contains("line 3"));
-    }
-
-    #[test]
-    fn a_code_a_placeholder_or_swapped_columns_give_no_token() {
-        let tokens = parse("rig,AAAA-BBBB\nrig,N/A\nmw_a,rig\nrig,\nrig,mw_a b");
-        assert!(tokens.by_name.is_empty());
-        assert_eq!(tokens.note.unwrap(), "skipped lines 1, 2, 3, 4, 5: write NAME,TOKEN,SERVER");
     }
 }

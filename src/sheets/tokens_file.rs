@@ -9,14 +9,17 @@ use std::time::Duration;
 use rustix::fs::{FallocateFlags, OFlags, fallocate};
 use rustix::io::Errno;
 
-use super::rows::MAX_FILE_BYTES;
-use super::tokens_text::TokensText;
-use crate::os::files::{decode, open_plain_file, read_limited};
+use super::table::{MAX_FILE_BYTES, MAX_ROW_BYTES};
+use super::tokens_text::{TokensText, too_large};
+use crate::os::files::{open_plain_file, read_limited};
+use meris_core::config::Server;
 
 const MODE: u32 = 0o600;
-/// More than the lines of all the pairings in flight.
-const ROOM_BYTES: usize = 32 << 10;
+/// Enough for the lines of all the pairings in flight.
+const ROOM_BYTES: usize = 16 * MAX_ROW_BYTES;
 const LOCK_POLL: Duration = Duration::from_millis(50);
+const CANNOT_REPLACE: [ErrorKind; 3] =
+    [ErrorKind::ResourceBusy, ErrorKind::ReadOnlyFilesystem, ErrorKind::PermissionDenied];
 
 /// Locked against other writers for as long as it is open.
 pub struct TokensFile {
@@ -27,11 +30,11 @@ pub struct TokensFile {
 }
 
 impl TokensFile {
-    /// Creates the file if it is missing. Fails with `ResourceBusy` if another writer has it for over `patience`.
-    pub fn open(path: &Path, patience: Duration) -> io::Result<Self> {
+    /// Creates the file if it is missing. Fails with `WouldBlock` if another writer has it for over `patience`.
+    pub fn open(path: &Path, server: &Server, patience: Duration) -> io::Result<Self> {
         let file = open_locked(path, patience)?;
         let bytes = read_limited(&file, MAX_FILE_BYTES)?;
-        let text = TokensText::parse(&decode(&bytes))?;
+        let text = TokensText::parse(bytes, server)?;
         let mut opened = Self { path: path.canonicalize()?, file, text };
         // New lines are UTF-8 and start on a line of their own, so the rest has to be that way too.
         opened.save()?;
@@ -41,6 +44,7 @@ impl TokensFile {
 
     /// Proves that more lines can be written, by writing empty ones and taking them off again.
     pub fn test_writing(&self) -> io::Result<()> {
+        self.reserve_room()?;
         let length = self.text.as_str().len() as u64;
         self.add_at_end(length, &[b'\n'; ROOM_BYTES])?;
         self.file.set_len(length)
@@ -50,7 +54,7 @@ impl TokensFile {
     pub fn reserve_room(&self) -> io::Result<()> {
         let length = self.text.as_str().len() as u64;
         if length + ROOM_BYTES as u64 > MAX_FILE_BYTES {
-            return Err(io::Error::other(format!("it is at the limit of {} MiB", MAX_FILE_BYTES >> 20)));
+            return Err(too_large());
         }
         match fallocate(&self.file, FallocateFlags::KEEP_SIZE, length, ROOM_BYTES as u64) {
             Err(errno @ (Errno::NOSPC | Errno::DQUOT)) => Err(errno.into()),
@@ -80,14 +84,29 @@ impl TokensFile {
 
     /// Makes the file hold `text`.
     pub fn save(&mut self) -> io::Result<()> {
+        self.text.check_room_for(0)?;
         self.file.rewind()?;
         let on_disk = read_limited(&self.file, MAX_FILE_BYTES)?;
-        // Adding in place also works on a file that is mounted into a container, which can't be replaced.
         match self.text.as_str().as_bytes().strip_prefix(on_disk.as_slice()) {
             Some(added) => self.add_at_end(on_disk.len() as u64, added)?,
-            None => self.replace_file()?,
+            None => match self.replace_file() {
+                // A file that is mounted into a container can't be replaced, and its folder may take no draft.
+                Err(error) if CANNOT_REPLACE.contains(&error.kind()) => self.overwrite(on_disk.len())?,
+                replaced => replaced?,
+            },
         }
         File::open(self.folder())?.sync_all()
+    }
+
+    /// The new text goes after the old one first, so that the file holds a whole copy at every moment.
+    fn overwrite(&self, old_length: usize) -> io::Result<()> {
+        let text = self.text.as_str();
+        let gap = "\n".repeat(1 + text.len().saturating_sub(old_length));
+        self.add_at_end(old_length as u64, format!("{gap}{text}").as_bytes())?;
+        self.file.write_all_at(text.as_bytes(), 0)?;
+        self.file.sync_data()?;
+        self.file.set_len(text.len() as u64)?;
+        self.file.sync_all()
     }
 
     fn folder(&self) -> &Path {
@@ -122,7 +141,7 @@ fn open_locked(path: &Path, patience: Duration) -> io::Result<File> {
             Err(TryLockError::WouldBlock) => {}
         }
         if waited >= patience {
-            return Err(io::Error::new(ErrorKind::ResourceBusy, "another `enroll` or `export` is writing it"));
+            return Err(io::Error::new(ErrorKind::WouldBlock, "another `enroll` or `export` is writing it"));
         }
         std::thread::sleep(LOCK_POLL);
         waited += LOCK_POLL;
@@ -132,4 +151,24 @@ fn open_locked(path: &Path, patience: Duration) -> io::Result<File> {
 fn is_at(file: &File, path: &Path) -> bool {
     let (Ok(open), Ok(named)) = (file.metadata(), fs::metadata(path)) else { return false };
     open.dev() == named.dev() && open.ino() == named.ino()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use meris_core::testing::test_config;
+
+    #[test]
+    fn a_sheet_near_the_size_that_hosts_read_takes_no_more() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("tokens.csv");
+        let mut file = TokensFile::open(&path, &test_config().server, Duration::ZERO).unwrap();
+
+        file.text.push(&"#".repeat(MAX_FILE_BYTES as usize - ROOM_BYTES));
+        assert!(file.test_writing().unwrap_err().to_string().contains("32 MiB"));
+        file.text.push(&"#".repeat(ROOM_BYTES));
+        assert!(file.save().unwrap_err().to_string().contains("32 MiB"));
+
+        assert_eq!(fs::read_to_string(&path).unwrap(), "name,token,server\n");
+    }
 }

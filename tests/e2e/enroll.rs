@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
+use crate::support::agent::column;
 use crate::support::process::{self, Process};
 use crate::support::rig::Rig;
 use crate::support::sandbox::Sandbox;
@@ -131,6 +132,45 @@ fn a_second_signal_ends_it_and_names_the_codes_in_doubt() {
 }
 
 #[test]
+fn the_run_after_a_kill_names_the_codes_that_may_be_spent() {
+    let server = Server::start();
+    let rig = rig_with_hosts(&server, 3);
+    let mut killed = enroll(&rig);
+    let mut requests = [server.request(), server.request(), server.request()];
+    requests.sort_by_key(|request| request.body["name"].to_string());
+    let [saved, _lost, _never_handled] = requests;
+    issue(saved);
+    wait_until("the first token", || names(&rig).len() == 1);
+    killed.signal(Signal::KILL);
+
+    let mut again = Process::start(command(&rig, "tokens.csv").arg("--json"));
+    for request in [server.request(), server.request()] {
+        if request.body["name"] == "host-01" {
+            request.reply("400 Bad Request", r#"{"error": "used"}"#);
+        } else {
+            issue(request);
+        }
+    }
+    assert_eq!(column(&again.exits(1).json()["lines"], "may_be_spent"), [false, true, false]);
+
+    rig.sheet("host-01,CODE-0NEW\n");
+    let mut with_a_new_code = enroll(&rig);
+    issue(server.request());
+    with_a_new_code.exits(0).says(&["may have been spent, for: host-01"]);
+    assert!(!rig.path("tokens.csv.in-flight").exists());
+}
+
+#[test]
+fn nothing_is_spent_on_names_that_are_unclear() {
+    let sandbox = Sandbox::start();
+    let rig = Rig::new(&sandbox.url);
+    rig.sheet(&format!("Rechner,Rack,Code\nrig,A1,{}\n", sandbox.code()));
+    enroll(&rig).exits(2).says(&["line 1", "`name`"]);
+
+    assert_eq!(sandbox.pairings(), [0, 0]);
+}
+
+#[test]
 fn retry_after_is_waited_out_and_a_lost_reply_is_told() {
     let server = Server::start();
     let rig = rig_with_hosts(&server, 1);
@@ -215,5 +255,5 @@ fn an_output_that_a_spreadsheet_saved_is_added_to() {
     issue(server.request());
 
     enroll.exits(0);
-    assert_eq!(tokens(&rig), "Name\tToken\nHOST-00\tmw_old\nhost-01\tmw_host-01\n");
+    assert_eq!(tokens(&rig), format!("Name\tToken\tserver\nHOST-00\tmw_old\nhost-01\tmw_host-01\t{}\n", server.url));
 }

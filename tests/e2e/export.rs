@@ -5,6 +5,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use serde_json::json;
 
+use crate::support::namespace::{execute, isolated};
 use crate::support::process::{Process, run_with_input};
 use crate::support::rig::{NO_SERVER, Rig, gpu_id};
 use crate::support::{for_each_at_once, replace_file};
@@ -29,7 +30,7 @@ fn three_paired_gpus() -> Rig {
 }
 
 #[test]
-fn a_hosts_line_is_replaced_and_the_rest_are_kept() {
+fn a_hosts_line_is_replaced_with_a_warning_and_no_token_is_lost() {
     let rig = Rig::with_token(NO_SERVER, "mw_new");
     let file = rig.path("tokens.csv");
     let link = rig.path("link.csv");
@@ -40,7 +41,8 @@ fn a_hosts_line_is_replaced_and_the_rest_are_kept() {
 
     assert_eq!(export.exits(0).json()["exported"], json!([{"name": "rig", "paired_as": "rig", "gpu": null}]));
     assert!(!(export.stdout() + &export.stderr()).contains("mw_"));
-    assert_eq!(fs::read_to_string(&file).unwrap(), sheet(&["other,mw_other", "rig,mw_new"]));
+    assert_eq!(fs::read_to_string(&file).unwrap(), sheet(&["# replaced: RIG,mw_old", "other,mw_other", "rig,mw_new"]));
+    assert_eq!(export.says(&["replaced another token of RIG"]).json()["replaced"], json!(["RIG"]));
     assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
     assert!(link.is_symlink());
 }
@@ -111,4 +113,22 @@ fn hosts_that_export_to_one_file_at_once_all_get_their_line() {
     });
 
     assert_eq!(fs::read_to_string(&file).unwrap().lines().count(), 7);
+}
+
+#[test]
+#[ignore = "needs root and namespaces"]
+fn a_file_that_is_mounted_into_a_container_is_written_in_place() {
+    isolated(|| {
+        let rig = Rig::with_token(NO_SERVER, "mw_new");
+        let [outside, inside] = ["outside.csv", "inside.csv"].map(|name| rig.path(name).display().to_string());
+        fs::write(&outside, sheet(&["rig,mw_old", "other,mw_other"])).unwrap();
+        fs::write(&inside, "").unwrap();
+        execute(&format!("mount --bind {outside} {inside}"));
+
+        rig.run(&["export", "--output", &inside]).exits(0);
+
+        execute(&format!("umount {inside}"));
+        let expected = sheet(&["# replaced: rig,mw_old", "other,mw_other", "rig,mw_new"]);
+        assert_eq!(fs::read_to_string(&outside).unwrap(), expected);
+    });
 }

@@ -25,6 +25,7 @@ mod plugins;
 mod port;
 mod programs;
 mod proxies;
+mod reloads;
 mod removal;
 mod resilience;
 mod sessions;

@@ -35,7 +35,8 @@ fn full_scrape() -> String {
     rig.gpus(&[&format!("{gpu} xids=79,48,79")]);
     agent.wait_for_metric("meris_jobs_declined_total", &[], 1.0);
     agent.wait_for_metric("meris_gpu_xid_errors_total", &["79"], 2.0);
-    agent.get("/metrics").1
+    // The settings hold the rig's folder, which differs from run to run.
+    agent.get("/metrics").1.replace(agent.status()["config_hash"].as_str().unwrap(), "HASH")
 }
 
 #[test]

@@ -63,7 +63,11 @@ pub enum Event {
     PortFilesRead {
         warning: Option<String>,
     },
-    ConfigRead(Result<Box<Config>, String>),
+    /// A reload was asked for.
+    ConfigRead(ConfigRead),
+    /// The file has changed, and no reload was asked for.
+    ConfigFileChanged(ConfigRead),
+    HostZoneChanged(TimeZone),
 
     PausesRead(Pauses),
     PowerRead(Power),
@@ -116,7 +120,7 @@ pub struct Saved {
 /// The answers to the `HistoryCommand`s.
 #[derive(Debug)]
 pub enum HistoryEvent {
-    Opened { offered_earlier: OfferedTime, host_zone: TimeZone },
+    Opened { offered_earlier: OfferedTime },
     Saved(Result<(), String>),
 }
 
@@ -128,10 +132,15 @@ pub struct CodeSheet {
     pub warning: Option<String>,
 }
 
+/// The settings as they are now, or why they don't load.
+pub type ConfigRead = Result<Box<Config>, String>;
+
 /// What `pairing.tokens_file` holds for this host. A missing file is an empty sheet.
 #[derive(Debug, Default)]
 pub struct TokenSheet {
     /// By name in lower case: the token, or why the sheet's lines for that name can't be used.
     pub by_name: BTreeMap<String, Result<Token, String>>,
+    /// It seems to be half copied, so a name that it lacks may have a token all the same.
+    pub is_cut: bool,
     pub warning: Option<String>,
 }

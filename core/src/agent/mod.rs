@@ -202,7 +202,17 @@ impl Agent {
             Event::PortFilesRead { warning } => self.out.warn(Topic::Port, warning),
             Event::CodesRead(sheet) => self.pairer.codes_read(now.uptime, &self.config, sheet, &mut self.out),
             Event::TokensRead(sheet) => self.pairer.tokens_read(sheet, &mut self.out),
-            Event::ConfigRead(result) => self.reload(now, result),
+            Event::ConfigRead(read) => {
+                if let Some(new) = self.reloads.take(&self.config, read, &mut self.out) {
+                    self.run_on(now, new);
+                }
+            }
+            Event::ConfigFileChanged(read) => {
+                if let Some(new) = self.reloads.file_changed(&self.config, read, &mut self.out) {
+                    self.run_on(now, new);
+                }
+            }
+            Event::HostZoneChanged(zone) => self.config.lend.follow_host_zone(zone),
             Event::PausesRead(pauses) => self.lending.rules.paused.pauses = pauses,
             Event::PowerRead(power) => self.lending.rules.battery.power = Some(power),
             Event::CheckFinished(result) => self.lending.rules.check.finished(result),
@@ -378,8 +388,7 @@ impl Agent {
         pairer.start_if_due(&mut context);
     }
 
-    fn reload(&mut self, now: Now, read: Result<Box<Config>, String>) {
-        let Some(new) = self.reloads.take(&self.config, read, &mut self.out) else { return };
+    fn run_on(&mut self, now: Now, new: Config) {
         self.lending.settings_changed(&self.config, &new);
         if new.pairing != self.config.pairing {
             self.pairer.settings_changed(now.uptime, &new, &mut self.out);

@@ -26,7 +26,7 @@ pub enum Topic {
     Trust,
     Port,
     Reload,
-    NeedsRestart,
+    PendingConfig,
 }
 
 #[derive(Default)]

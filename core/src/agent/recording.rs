@@ -1,7 +1,5 @@
 //! Gives the recorder each GPU's condition, and has the history's thread save the result.
 
-use jiff::tz::TimeZone;
-
 use super::command::{Command, HistoryCommand};
 use super::event::{HistoryEvent, Now};
 use super::gpus::{Gpu, Inventory};
@@ -17,8 +15,8 @@ const DISK_HANGS: &str = "the history isn't being saved, as the state folder's d
 pub struct Recording {
     /// `None` until the GPUs have been read, and while `history.keep` is off.
     recorder: Option<Recorder>,
-    /// It comes with the count of the earlier runs' hours, so none are shown without those.
-    host_zone: Option<TimeZone>,
+    /// No hours are shown until those of the earlier runs are among them.
+    has_earlier_hours: bool,
 }
 
 impl Recording {
@@ -43,9 +41,9 @@ impl Recording {
     pub fn handle(&mut self, event: HistoryEvent, out: &mut Outbox) {
         let Some(recorder) = &mut self.recorder else { return };
         match event {
-            HistoryEvent::Opened { offered_earlier, host_zone } => {
+            HistoryEvent::Opened { offered_earlier } => {
                 recorder.offered.merge(offered_earlier);
-                self.host_zone = Some(host_zone);
+                self.has_earlier_hours = true;
             }
             HistoryEvent::Saved(result) => {
                 recorder.saved(result.is_ok());
@@ -71,9 +69,8 @@ impl Recording {
 
     /// Over all GPUs, and across restarts.
     pub fn recent_seconds(&self, state: GpuState, now: Now, config: &Config) -> Option<RecentSeconds> {
-        let (recorder, host_zone) = self.recorder.as_ref().zip(self.host_zone.as_ref())?;
-        let zone = if config.lend.timezone.is_some() { config.lend.zone() } else { host_zone };
-        let midnight = now.wall.to_zoned_datetime(zone.clone()).start_of_day().ok()?;
+        let recorder = self.recorder.as_ref().filter(|_| self.has_earlier_hours)?;
+        let midnight = now.wall.to_zoned_datetime(config.lend.zone().clone()).start_of_day().ok()?;
         Some(recorder.offered.recent(state, now.wall.as_millisecond(), midnight.timestamp().as_millisecond()))
     }
 }

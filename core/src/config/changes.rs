@@ -34,21 +34,17 @@ impl Config {
         changes
     }
 
-    /// These settings with the reloadable keys of `new`, and the other keys that differ, which need a restart.
-    pub fn reloaded(&self, new: Config) -> (Config, Vec<&'static str>) {
+    /// These settings with the reloadable keys of `new`.
+    pub fn reloaded(&self, new: &Config) -> Config {
         let mut settings = self.to_json();
-        let mut needs_restart = Vec::new();
-        for change in self.changes_in(&new) {
-            if change.key.declared.reloads {
-                change.key.set(&mut settings, change.new);
-            } else {
-                needs_restart.push(change.key.path.as_str());
-            }
+        for change in self.changes_in(new).into_iter().filter(|change| change.key.declared.reloads) {
+            change.key.set(&mut settings, change.new);
         }
         let mut merged: Config = serde_json::from_value(settings).expect("every setting reads back as it is written");
+        merged.file = new.file.clone();
         merged.name_is_from_file = if self.name == new.name { new.name_is_from_file } else { self.name_is_from_file };
-        merged.lend.resolved_zone = new.lend.resolved_zone;
-        (merged, needs_restart)
+        merged.lend.resolved_zone = new.lend.resolved_zone.clone();
+        merged
     }
 
     /// With no codes, and with each plugin's variables emptied.

@@ -85,6 +85,10 @@ pub struct Config {
     pub metrics: Metrics,
     pub log: Log,
 
+    /// Not a key. The file that was read, unless there was none or it was empty.
+    #[serde(skip)]
+    pub file: Option<PathBuf>,
+
     /// Not a key. Only a name from the file counts in the hash, so that hosts which share a file share a hash.
     #[serde(skip)]
     pub name_is_from_file: bool,
@@ -295,6 +299,12 @@ impl Lend {
     /// The zone in which to tell the time: `timezone`, or else the host's.
     pub fn zone(&self) -> &TimeZone {
         &self.resolved_zone
+    }
+
+    pub fn follow_host_zone(&mut self, zone: TimeZone) {
+        if self.timezone.is_none() {
+            self.resolved_zone = zone;
+        }
     }
 }
 

@@ -67,6 +67,8 @@ impl Status {
             pairing_attempts: self.pairing_attempts,
             config_reloads: self.config_reloads,
             last_reload_refused: self.last_reload_refused,
+            config_hash: self.config_hash,
+            config_pending: self.config_pending,
             kubelet_up: self.kubelet_up,
             check_startable: self.check_startable,
             processes_hidden: to.only_for(BugReport, self.processes_hidden),

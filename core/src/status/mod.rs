@@ -57,6 +57,10 @@ pub struct Status {
     pub pairing_attempts: Tally,
     pub config_reloads: Tally,
     pub last_reload_refused: bool,
+    /// Of the settings in force.
+    pub config_hash: String,
+    /// `None` while the file is in force.
+    pub config_pending: Option<PendingConfig>,
     /// `None` outside Kubernetes.
     pub kubelet_up: Option<bool>,
     /// `false` while `lend.check` can't be started, and `None` if there is no check.
@@ -83,6 +87,25 @@ pub struct BackendReport {
     pub pids: Vec<u32>,
     /// Killed and not yet ended.
     pub dying_pids: Vec<u32>,
+}
+
+/// How the config file differs from the settings in force.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PendingConfig {
+    pub action: Named<ConfigAction>,
+    /// Empty if the file doesn't load.
+    pub keys: Vec<String>,
+}
+
+/// What puts the file in force.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum ConfigAction {
+    Reload,
+    Restart,
+    Mend,
 }
 
 /// A token that is kept for another server or mode, or for a GPU that isn't wanted or was replaced.

@@ -1,5 +1,6 @@
 //! `enroll`: trades a sheet of codes for a sheet of tokens, on any machine.
 
+mod in_flight;
 mod pace;
 mod plan;
 mod progress;
@@ -7,6 +8,7 @@ mod report;
 mod saver;
 mod sender;
 
+use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -15,14 +17,18 @@ use anyhow::{Context, bail};
 use clap::Args;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use self::report::Report;
+use self::in_flight::InFlight;
+use self::plan::Job;
+use self::report::{LineReport, Report, Verdict};
 use self::saver::Saver;
 use self::sender::Sender;
 use super::args::Format;
 use super::{Outcome, Usage, export, output, success_if};
 use crate::net::Connector;
-use crate::sheets::codes::{self, Entry};
-use meris_core::config::Config;
+use crate::os::files::read_file;
+use crate::sheets::codes::{self, Entry, Guess};
+use crate::sheets::table::{MAX_FILE_BYTES, Table};
+use meris_core::config::{Config, Server};
 
 const SAVE_PATIENCE_SECONDS: u32 = 30;
 
@@ -45,19 +51,26 @@ pub async fn run(config: Config, arguments: Arguments) -> Outcome {
     }
     let entries = read_codes(&arguments.codes)?;
     let connector = Connector::new(&config)?;
-    let file = export::open_output(path).context("no code was spent")?;
-    file.test_writing().map_err(|error| export::cannot_write(path, error)).context("no code was spent")?;
-    let plan = plan::plan(entries, config.mode, &file.text.names_for(&config.server)?);
+    let file = export::open_output(path, &config.server).context("no code was spent")?;
+    let enrolled = file.text.names_for(&config.server)?;
+    let plan = plan::plan(entries, config.mode, &enrolled)
+        .map_err(|problem| Usage(format!("no code was spent: {}: {problem}", arguments.codes.display())))?;
+    let has_room = file.text.check_room_for(plan.jobs.len()).and_then(|()| file.test_writing());
+    has_room.map_err(|error| export::cannot_write(path, error)).context("no code was spent")?;
+    let in_flight = open_in_flight(path, &config.server, &enrolled);
 
     let mut signals = StopSignals::listen()?;
-    let sender = Sender::new(connector, Saver::new(path, &config.server, file), &plan.jobs);
+    let sender = Sender::new(connector, Saver::new(path, &config.server, file), in_flight, &plan.jobs);
     tokio::select! {
         () = sender.send_all(&plan.jobs) => {}
         () = stop_on_signals(&sender, &mut signals) => {}
     }
-    let (mut lines, mut saver) = sender.finish();
+    let (mut lines, mut saver, in_flight) = sender.finish();
     let saved = finish_saving(&mut saver, path, &mut signals).await;
 
+    if let Some(in_flight) = in_flight {
+        add_earlier_doubts(in_flight, &plan.jobs, &mut lines);
+    }
     lines.extend(plan.settled);
     let report = Report::new(lines);
     output::either(arguments.format.json, &report.json(path), report.text(path))?;
@@ -65,9 +78,39 @@ pub async fn run(config: Config, arguments: Arguments) -> Outcome {
     success_if(report.is_success())
 }
 
+fn open_in_flight(output: &Path, server: &Server, enrolled: &HashSet<String>) -> Option<InFlight> {
+    let path = InFlight::path_beside(output);
+    let warn = |error: &io::Error| {
+        output::warn(format_args!(
+            "cannot write {}: {error}; if this run is killed, look in the dashboard for devices that the output lacks",
+            path.display()
+        ));
+    };
+    InFlight::open(path.clone(), server, enrolled).inspect_err(warn).ok()
+}
+
+/// Marks each name for which a run that was killed may have made a device. Each run says so again, until
+/// that name has its token.
+fn add_earlier_doubts(in_flight: InFlight, jobs: &[Job], lines: &mut [LineReport]) {
+    let mut told = HashSet::new();
+    for job in jobs {
+        let Ok(place) = lines.binary_search_by_key(&job.codes[0].0, |report| report.line) else { continue };
+        lines[place].may_be_spent |= in_flight.was_left_in_doubt(&job.name);
+        if lines[place].result == Verdict::Paired {
+            told.insert(job.name.to_lowercase());
+        }
+    }
+    in_flight.finish(&told);
+}
+
 fn read_codes(path: &Path) -> Result<Vec<(usize, Entry)>, Usage> {
     let shown = path.display();
-    let entries = codes::read_entries(path).map_err(|error| Usage(format!("cannot read --codes {shown}: {error}")))?;
+    let read = || -> io::Result<Vec<_>> {
+        let table = Table::new(read_file(path, MAX_FILE_BYTES)?)?;
+        // A code that is spent on a rack's name is lost.
+        codes::entries(&table, Guess::Refused).collect()
+    };
+    let entries = read().map_err(|error| Usage(format!("cannot read --codes {shown}: {error}")))?;
     if !entries.iter().any(|(_, entry)| matches!(entry, Entry::Named { .. })) {
         return Err(Usage(format!("{shown} has no line with a name and a code; write lines such as rig-07,K7QD-3MXA")));
     }

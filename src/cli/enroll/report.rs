@@ -5,14 +5,16 @@ use std::path::Path;
 
 use serde::Serialize;
 use serde_json::{Value, json};
+use strum::{IntoStaticStr, VariantArray};
 
 use meris_core::text::printable;
 
 /// Of the lines that share a verdict and a cause, the text names this many. JSON names them all.
 const MAX_LINES_NAMED: usize = 50;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, IntoStaticStr, VariantArray)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Verdict {
     Paired,
     Skipped,
@@ -23,16 +25,8 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    const ALL: [Self; 5] = [Self::Paired, Self::Skipped, Self::Unnamed, Self::Refused, Self::Failed];
-
     fn name(self) -> &'static str {
-        match self {
-            Self::Paired => "paired",
-            Self::Skipped => "skipped",
-            Self::Unnamed => "unnamed",
-            Self::Refused => "refused",
-            Self::Failed => "failed",
-        }
+        self.into()
     }
 }
 
@@ -79,7 +73,7 @@ impl Report {
 
     pub fn json(&self, output: &Path) -> Value {
         let mut json = json!({"output": output.to_string_lossy(), "lines": self.lines});
-        for verdict in Verdict::ALL {
+        for &verdict in Verdict::VARIANTS {
             json[verdict.name()] = json!(self.count(verdict));
         }
         json
@@ -95,7 +89,8 @@ impl Report {
             text.push(format!("{}: {}: {detail}", verdict.name(), places(&reports)));
         }
         text.extend(self.advice());
-        let counts = Verdict::ALL.map(|verdict| format!("{} {}", self.count(verdict), verdict.name()));
+        let count = |verdict: &Verdict| format!("{} {}", self.count(*verdict), verdict.name());
+        let counts: Vec<_> = Verdict::VARIANTS.iter().map(count).collect();
         text.push(format!("{}; the tokens are in {}", counts.join(", "), output.display()));
         text.join("\n")
     }
@@ -105,8 +100,8 @@ impl Report {
         let in_doubt: Vec<_> = self.lines.iter().filter(|report| report.may_be_spent).collect();
         if !in_doubt.is_empty() {
             advice.push(format!(
-                "A reply was lost, so the code may have been spent, for: {}. If the dashboard shows such a device \
-                 and the output has no token for it, it is orphaned: remove it there.",
+                "A reply was lost, in this run or an earlier one, so a code may have been spent, for: {}. If the \
+                 dashboard shows more devices of that name than the output has tokens, one is orphaned: remove it there.",
                 places(&in_doubt)
             ));
         }

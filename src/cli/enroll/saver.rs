@@ -32,7 +32,7 @@ impl Saver {
     pub fn save(&mut self, name: &str, token: Token) -> io::Result<()> {
         self.tokens.push((name.to_owned(), token.clone()));
         if let Some(file) = &mut self.file {
-            let line = file.text.line(name, &token, &self.server);
+            let line = file.text.line(name, &token, &self.server)?;
             if file.append(&line).is_err() {
                 self.file = None;
             }
@@ -51,11 +51,11 @@ impl Saver {
     }
 
     fn reopen(&self) -> io::Result<TokensFile> {
-        let mut file = TokensFile::open(&self.path, Duration::ZERO)?;
+        let mut file = TokensFile::open(&self.path, &self.server, Duration::ZERO)?;
         let entries = file.text.entries_for(&self.server)?;
         let saved: HashSet<_> = entries.iter().map(|(_, entry)| &entry.token).collect();
         for (name, token) in self.tokens.iter().filter(|(_, token)| !saved.contains(token)) {
-            let line = file.text.line(name, token, &self.server);
+            let line = file.text.line(name, token, &self.server)?;
             file.append(&line)?;
         }
         Ok(file)
@@ -65,7 +65,7 @@ impl Saver {
     pub fn rescue(&self) -> io::Result<PathBuf> {
         let mut text = TokensText::default();
         for (name, token) in &self.tokens {
-            text.push(&text.line(name, token, &self.server));
+            text.push(&text.line(name, token, &self.server)?);
         }
         let mut file = tempfile::Builder::new().prefix("meris-tokens-").suffix(".csv").tempfile()?;
         file.write_all(text.as_str().as_bytes())?;

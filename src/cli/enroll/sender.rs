@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use tokio::sync::watch;
 
+use super::in_flight::InFlight;
 use super::pace::{Next, Pace};
 use super::plan::Job;
 use super::progress::Progress;
@@ -25,6 +26,8 @@ pub struct Sender {
     clock: Clock,
     pace: RefCell<Pace>,
     saver: RefCell<Saver>,
+    /// `None` where the output's folder can't be written.
+    in_flight: RefCell<Option<InFlight>>,
     progress: RefCell<Progress>,
     /// By line. Always up to date, so that the run can be cut off at any point.
     reports: RefCell<BTreeMap<usize, LineReport>>,
@@ -33,7 +36,7 @@ pub struct Sender {
 }
 
 impl Sender {
-    pub fn new(connector: Connector, saver: Saver, jobs: &[Job]) -> Self {
+    pub fn new(connector: Connector, saver: Saver, in_flight: Option<InFlight>, jobs: &[Job]) -> Self {
         let mut reports = BTreeMap::new();
         for job in jobs {
             for (line, _) in &job.codes {
@@ -45,6 +48,7 @@ impl Sender {
             clock: Clock::start(),
             pace: RefCell::default(),
             saver: RefCell::new(saver),
+            in_flight: RefCell::new(in_flight),
             progress: RefCell::new(Progress::start(jobs.len())),
             reports: RefCell::new(reports),
             stopped: watch::Sender::new(None),
@@ -66,7 +70,7 @@ impl Sender {
         self.progress.borrow_mut().warn(text);
     }
 
-    pub fn finish(self) -> (Vec<LineReport>, Saver) {
+    pub fn finish(self) -> (Vec<LineReport>, Saver, Option<InFlight>) {
         self.progress.borrow().clear();
         let stop_reason = self.stopped.borrow().clone().unwrap_or_default();
         let mut reports: Vec<_> = self.reports.into_inner().into_values().collect();
@@ -75,7 +79,7 @@ impl Sender {
                 report.detail = format!("not sent, as {stop_reason}");
             }
         }
-        (reports, self.saver.into_inner())
+        (reports, self.saver.into_inner(), self.in_flight.into_inner())
     }
 
     fn is_stopped(&self) -> bool {
@@ -93,7 +97,7 @@ impl Sender {
             }
         }
         for (line, _) in codes {
-            self.record(*line, Verdict::Skipped, "an earlier line has the same name, and the mode is per-host");
+            self.record(*line, Verdict::Skipped, "an earlier line has the same name");
         }
         self.progress.borrow_mut().advance();
     }
@@ -111,8 +115,9 @@ impl Sender {
                     self.pace.borrow_mut().answered();
                     // A code works once, so no earlier try has spent it.
                     self.set_may_be_spent(line, false);
-                    if let Err(error) = self.saver.borrow_mut().save(name, token) {
-                        self.stop(format!("the output can't be written: {error}"));
+                    match self.saver.borrow_mut().save(name, token) {
+                        Ok(()) => self.note(|in_flight| in_flight.paired(name, code)),
+                        Err(error) => self.stop(format!("the output can't be written: {error}")),
                     }
                     return self.record(line, Verdict::Paired, "");
                 }
@@ -157,6 +162,13 @@ impl Sender {
             self.stop(format!("the output can't be written: {error}"));
             return None;
         }
+        if let Some(in_flight) = &mut *self.in_flight.borrow_mut()
+            && let Err(error) = in_flight.sending(name, code)
+        {
+            in_flight.made_no_device(name, code);
+            self.stop(format!("the list of codes in flight can't be written: {error}"));
+            return None;
+        }
 
         // Until the reply comes, the report says what a second Ctrl-C would leave behind.
         let was_in_doubt = self.reports.borrow()[&line].may_be_spent;
@@ -165,7 +177,16 @@ impl Sender {
         let outcome = send_code(stream, self.connector.server(), code, name).await;
         let is_in_doubt = matches!(outcome, Outcome::Failed { may_be_spent: true, .. });
         self.set_may_be_spent(line, was_in_doubt || is_in_doubt);
+        if !was_in_doubt && !is_in_doubt && !matches!(outcome, Outcome::Paired { .. }) {
+            self.note(|in_flight| in_flight.made_no_device(name, code));
+        }
         Some(outcome)
+    }
+
+    fn note(&self, change: impl FnOnce(&mut InFlight)) {
+        if let Some(in_flight) = &mut *self.in_flight.borrow_mut() {
+            change(in_flight);
+        }
     }
 
     /// Also waits out any `Retry-After` that another code gets meanwhile.

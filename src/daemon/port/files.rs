@@ -13,7 +13,7 @@ use crate::daemon::inbox::Inbox;
 use crate::daemon::threads;
 use crate::net::bearer::{self, BearerToken};
 use crate::net::tls;
-use crate::os::files::{Stamp, read_plain_text_file};
+use crate::os::files::{Stamp, decode, read_plain_file};
 use meris_core::agent::event::Event;
 use meris_core::config::Metrics;
 
@@ -104,7 +104,7 @@ impl PortFiles {
 }
 
 fn token_in(path: &Path) -> anyhow::Result<BearerToken> {
-    BearerToken::parse(&read_plain_text_file(path, bearer::MAX_FILE_BYTES)?)
+    BearerToken::parse(&read_plain_file(path, bearer::MAX_FILE_BYTES).and_then(decode)?)
 }
 
 /// Has the files looked at on a thread of their own, as the loop's must not block.

@@ -2,10 +2,7 @@
 
 use std::sync::mpsc::{Sender, channel};
 
-use jiff::tz::TimeZone;
-
 use crate::daemon::inbox::Inbox;
-use crate::os::host;
 use crate::state_folder::Folder;
 use crate::state_folder::history::{Writer, count_offered};
 use meris_core::agent::command::HistoryCommand;
@@ -23,7 +20,7 @@ impl HistoryThread {
                 let event = match command {
                     HistoryCommand::Open(now) => {
                         writer = Writer::new(folder.clone());
-                        HistoryEvent::Opened { offered_earlier: count_offered(&folder, now), host_zone: host_zone() }
+                        HistoryEvent::Opened { offered_earlier: count_offered(&folder, now) }
                     }
                     HistoryCommand::Save(save) => {
                         HistoryEvent::Saved(writer.save(&save).map_err(|error| error.to_string()))
@@ -38,9 +35,4 @@ impl HistoryThread {
     pub fn request(&self, command: HistoryCommand) {
         let _ = self.0.send(command);
     }
-}
-
-/// As for a schedule. `host::local_zone` would keep the name of every zone in memory.
-fn host_zone() -> TimeZone {
-    host::find_zone(&host::zone_name(std::env::var("TZ").ok().as_deref())).unwrap_or(TimeZone::UTC)
 }

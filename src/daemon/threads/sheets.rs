@@ -1,45 +1,76 @@
 //! Reads the sheets and `ca_file` again whenever they change.
 
+use std::fs::File;
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use rustix::fs::OFlags;
 
 use crate::daemon::inbox::{Inbox, Input};
 use crate::net::tls::Trust;
-use crate::os::files::Stamp;
+use crate::os::clock::wall_time;
+use crate::os::files::{Stamp, open_plain_file};
 use crate::sheets::codes::Sheet;
 use crate::sheets::tokens::HostTokens;
 use meris_core::agent::event::{CodeSheet, Event, TokenSheet};
 use meris_core::config::Server;
 
 const INTERVAL: Duration = Duration::from_secs(1);
+/// A file is read once it has been left alone this long, since half a copy may lack a line or hold half a token.
+const QUIET: Duration = Duration::from_millis(500);
+/// The same for a file that doesn't end in a line end, as a copy that has stalled doesn't.
+const QUIET_WITHIN_A_LINE: Duration = Duration::from_secs(5);
 
 pub struct WatchedFile {
     path: PathBuf,
     /// `None` until it has been read.
     stamp_when_read: Option<Stamp>,
+    /// A change that hasn't been read yet, and when it was first seen.
+    unread: Option<(Stamp, Instant)>,
 }
 
 impl WatchedFile {
     fn unread(path: PathBuf) -> Self {
-        Self { path, stamp_when_read: None }
+        Self { path, stamp_when_read: None, unread: None }
     }
 
     /// For a file that the caller is about to read.
     pub fn as_of_now(path: PathBuf) -> Self {
-        let stamp_when_read = Some(Stamp::of(&path));
-        Self { path, stamp_when_read }
+        Self { stamp_when_read: Some(Stamp::of(&path)), ..Self::unread(path) }
     }
 
     /// Its path, if it must be read now. The path is followed anew each time, as Kubernetes swaps a link on the way.
     fn take_change(&mut self) -> Option<&Path> {
-        let stamp = Some(Stamp::of(&self.path));
-        if stamp == self.stamp_when_read {
+        let stamp = Stamp::of(&self.path);
+        if Some(stamp) == self.stamp_when_read {
+            self.unread = None;
             return None;
         }
-        self.stamp_when_read = stamp;
+        self.unread.take_if(|(earlier, _)| *earlier != stamp);
+        let (_, first_seen) = self.unread.get_or_insert((stamp, Instant::now()));
+        // A file server's clock may be ahead of ours, so our own wait counts too.
+        let quiet_for = stamp.age(wall_time()).max(first_seen.elapsed());
+        if quiet_for < quiet_needed(&self.path) {
+            return None;
+        }
+        self.unread = None;
+        self.stamp_when_read = Some(stamp);
         Some(&self.path)
+    }
+}
+
+fn quiet_needed(path: &Path) -> Duration {
+    let Ok(file) = open_plain_file(path, File::options().read(true), OFlags::empty()) else { return Duration::ZERO };
+    let length = file.metadata().map_or(0, |metadata| metadata.len());
+    // Two bytes, for UTF-16.
+    let mut end = [0; 2];
+    let _ = file.read_at(&mut end, length.saturating_sub(2));
+    match end {
+        [_, b'\n' | b'\r'] | [b'\n' | b'\r', 0] => QUIET,
+        _ => QUIET_WITHIN_A_LINE,
     }
 }
 
@@ -92,7 +123,9 @@ impl Watched {
         if let Some(path) = self.tokens.as_mut().and_then(WatchedFile::take_change) {
             self.inbox.send_from_thread(Event::TokensRead(read_tokens(path, &self.server, &self.host)));
         }
-        if let Some(path) = self.codes.as_mut().and_then(WatchedFile::take_change) {
+        // The tokens that are on their way may make a code needless.
+        let awaits_tokens = self.tokens.as_ref().is_some_and(|tokens| tokens.unread.is_some());
+        if !awaits_tokens && let Some(path) = self.codes.as_mut().and_then(WatchedFile::take_change) {
             self.inbox.send_from_thread(Event::CodesRead(read_codes(path, &self.host)));
         }
         if let Some(path) = self.ca_file.as_mut().and_then(WatchedFile::take_change) {
@@ -110,7 +143,7 @@ impl Watched {
 fn read_codes(path: &Path, host: &str) -> Result<CodeSheet, String> {
     let about = |note: String| format!("pairing.codes_file {}: {note}", path.display());
     match Sheet::read(path, host) {
-        Ok(sheet) => Ok(CodeSheet { warning: sheet.note().map(about), own: sheet.own, unnamed: sheet.unnamed }),
+        Ok(sheet) => Ok(CodeSheet { warning: sheet.note.map(about), own: sheet.own, unnamed: sheet.unnamed }),
         Err(error) => empty_if_missing(&error).map_err(about),
     }
 }
@@ -118,7 +151,7 @@ fn read_codes(path: &Path, host: &str) -> Result<CodeSheet, String> {
 fn read_tokens(path: &Path, server: &Server, host: &str) -> Result<TokenSheet, String> {
     let about = |note: String| format!("pairing.tokens_file {}: {note}", path.display());
     match HostTokens::read(path, server, host) {
-        Ok(sheet) => Ok(TokenSheet { by_name: sheet.by_name, warning: sheet.note.map(about) }),
+        Ok(sheet) => Ok(TokenSheet { by_name: sheet.by_name, is_cut: sheet.is_cut, warning: sheet.note.map(about) }),
         Err(error) => empty_if_missing(&error).map_err(about),
     }
 }

@@ -22,6 +22,9 @@ const AGENT: &[Family<Status>] = &[
     family("meris_pairing_attempts_total", "Codes tried.", |view, out| {
         out.add_tally("result", &["paired", "refused", "failed"], &view.pairing_attempts);
     }),
+    family("meris_config_info", "The hash of the settings in force.", |view, out| {
+        out.add_with(&[("hash", &view.config_hash)], true);
+    }),
     family("meris_config_reloads_total", "Times that the configuration was read again.", |view, out| {
         out.add_tally("result", &["applied", "refused"], &view.config_reloads);
     }),

@@ -13,7 +13,8 @@ use crate::state::Owner;
 pub struct Sheets {
     codes: Option<CodeSheet>,
     tokens: Option<TokenSheet>,
-    tokens_are_unreadable: bool,
+    /// The sheet of tokens can't be read, or not to its end.
+    may_have_more_tokens: bool,
 }
 
 /// What the tokens sheet has for one session.
@@ -63,7 +64,7 @@ impl Sheets {
     }
 
     pub fn tokens_read(&mut self, result: Result<TokenSheet, String>, out: &mut Outbox) {
-        self.tokens_are_unreadable = result.is_err();
+        self.may_have_more_tokens = !result.as_ref().is_ok_and(|sheet| !sheet.is_cut);
         match result {
             Ok(sheet) => {
                 out.warn(Topic::Tokens, sheet.warning.clone());
@@ -82,7 +83,7 @@ impl Sheets {
         match self.tokens.as_ref().and_then(|sheet| sheet.by_name.get(&name.to_lowercase())) {
             Some(Ok(token)) => Lookup::Token(token),
             Some(Err(problem)) => Lookup::Unusable(Some(problem)),
-            None if self.tokens_are_unreadable => Lookup::Unusable(None),
+            None if self.may_have_more_tokens => Lookup::Unusable(None),
             None => Lookup::Nothing,
         }
     }

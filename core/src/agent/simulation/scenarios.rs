@@ -70,7 +70,7 @@ impl World {
     fn list_token(&mut self, token: Result<&str, &str>) {
         let entry = token.map(|text| Token::parse(text).unwrap()).map_err(str::to_owned);
         let by_name = BTreeMap::from([(self.config.name.to_lowercase(), entry)]);
-        self.tell(Event::TokensRead(Ok(TokenSheet { by_name, warning: None }))).unwrap();
+        self.tell(Event::TokensRead(Ok(TokenSheet { by_name, ..TokenSheet::default() }))).unwrap();
     }
 
     pub(super) fn store_device(&mut self, device: Device) {

@@ -56,6 +56,8 @@ pub(super) fn status(parts: &Parts) -> Status {
         pairing_attempts: parts.pairing_attempts.clone(),
         config_reloads: parts.reloads.results.clone(),
         last_reload_refused: parts.reloads.last_was_refused,
+        config_hash: parts.config.hash(),
+        config_pending: parts.reloads.pending.clone(),
         kubelet_up: parts.config.kubernetes.socket.as_ref().map(|_| kubelet_up),
         check_startable: if parts.config.lend.check.is_empty() { None } else { Some(check_starts) },
         processes_hidden: parts.lending.lookups.found.hidden.clone(),

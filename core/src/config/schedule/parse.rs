@@ -15,7 +15,10 @@ pub fn check_length(text: &str) -> Result<(), String> {
 pub fn windows(text: &str) -> Result<Vec<Window>, String> {
     check_length(text)?;
     let mut windows = Vec::new();
-    for part in text.split([';', '\n']) {
+    for part in text.split(';') {
+        check_line_breaks(part)?;
+    }
+    for part in text.split([';', '\n', '\r']) {
         let part = plain(part);
         if part.is_empty() {
             continue;
@@ -35,6 +38,21 @@ pub fn windows(text: &str) -> Result<Vec<Window>, String> {
         return Err("it is empty; leave the key out to lend at all times".into());
     }
     Ok(windows)
+}
+
+/// A line break parts two windows, unless it might only have wrapped one.
+fn check_line_breaks(text: &str) -> Result<(), String> {
+    let lines: Vec<&str> = text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty()).collect();
+    let has_days = |line: &str| split_days_from_hours(&plain(line)).map(|(days, _)| !days.is_empty());
+    for (line, next) in lines.iter().zip(lines.iter().skip(1)) {
+        let goes_on = line.ends_with(',') || next.starts_with(',');
+        if goes_on || has_days(line)? != has_days(next)? {
+            return Err(format!(
+                "{line:?} and {next:?} could be one window or two; join them, or put `;` between them"
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// In lower case, with single spaces, and with `-` for every way to write a range.
@@ -125,6 +143,14 @@ fn hours(text: &str) -> Result<(u32, u32), String> {
     let is_bare_hour = |time: &Time| !time.has_minutes && !time.has_am_or_pm;
     if is_bare_hour(&start) || is_bare_hour(&end) || start.has_am_or_pm != end.has_am_or_pm {
         return Err(format!("{text:?} could mean morning or evening; write both times as HH:MM, on the 24-hour clock"));
+    }
+    // `9:00-5:00` is office hours to some, and 20 hours on the 24-hour clock.
+    let fits_12_hour_clock = |time: &Time| !time.has_am_or_pm && (60..13 * 60).contains(&time.minute);
+    let has_short_hour = [start_text, end_text].iter().any(|text| text.trim().find(':') == Some(1));
+    if end.minute < start.minute && fits_12_hour_clock(&start) && fits_12_hour_clock(&end) && has_short_hour {
+        return Err(format!(
+            "{text:?} could end in the afternoon or the next morning; write HH:MM, on the 24-hour clock"
+        ));
     }
     if start.minute == DAY {
         return Err(format!("{text:?} could start on either of two days; start it at 00:00 on the day that you mean"));

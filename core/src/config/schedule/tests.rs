@@ -33,6 +33,8 @@ fn a_schedule_is_taken_as_people_type_it() {
         ("Sun 12am-12pm", "Sun 00:00-12:00"),
         ("Mon 00:00-08:00, 12:00-13:00", "Mon 00:00-08:00; Mon 12:00-13:00"),
         ("always", "Mon-Sun"),
+        ("09:00-05:00; 9:00-17:00", "Mon-Sun 09:00-05:00; Mon-Sun 09:00-17:00"),
+        ("Sat-Sun;\n22:00-06:00", "Sat-Sun; Mon-Sun 22:00-06:00"),
     ];
     for (typed, understood) in cases {
         assert_eq!(schedule(typed).to_string(), understood, "{typed}");
@@ -51,6 +53,13 @@ fn what_is_unclear_is_refused_with_the_cause() {
         ("Mon-Fri 19:00-07:00, Sat-Sun", "put `;` between windows"),
         ("19:00-07:00, Sat-Sun", "put `;` between windows"),
         ("Fri 19:00 - Mon 07:00", "put `;` between windows"),
+        ("Mon-Fri\n19:00-07:00", "could be one window or two"),
+        ("19:00-07:00\r\n\r\n  Mon-Fri", "could be one window or two"),
+        ("Mon-Fri 00:00-07:00\n19:00-24:00", "could be one window or two"),
+        ("Mon,Tue,\nWed 19:00-07:00", "could be one window or two"),
+        ("9:00-5:00", "in the afternoon or the next morning"),
+        ("Mon-Fri 10:30 to 6:00", "in the afternoon or the next morning"),
+        ("12:00-1:00", "in the afternoon or the next morning"),
         ("Mon Fri", "is not a day"),
         ("Funday", "is not a day"),
         ("Mon-", "a day is missing"),
