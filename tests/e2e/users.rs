@@ -9,7 +9,7 @@ use std::process::Command;
 use crate::support::agent::{Agent, column};
 use crate::support::namespace::{execute, isolated};
 use crate::support::process::{self, Process};
-use crate::support::rig::Rig;
+use crate::support::rig::{NO_SERVER, Rig};
 use crate::support::sandbox::Sandbox;
 use crate::support::wait_until;
 
@@ -90,5 +90,26 @@ fn sudo_reaches_its_callers_agent_and_no_other_users_and_breaks_nothing() {
         wait_until("the close", || !is_connected());
         process::run(&mut as_alice(&["unpause"])).exits(0).says(&["ended 1 pause"]);
         wait_until("the session", is_connected);
+    });
+}
+
+#[test]
+#[ignore = "needs root and namespaces"]
+fn with_a_unit_installed_and_no_agent_status_says_to_start_the_unit() {
+    isolated(|| {
+        let mut rig = Rig::new(NO_SERVER);
+        execute("mount -t tmpfs tmpfs /var/lib");
+        execute("mount -t tmpfs tmpfs /etc");
+        rig.variables.insert("HOME", rig.path("home").display().to_string());
+        let cases = [
+            ("/etc/systemd/system".into(), "/var/lib/meris-agent".into(), "sudo systemctl start"),
+            (rig.path("home/.config/systemd/user"), rig.path("home/.local/state/meris-agent"), "systemctl --user start"),
+        ];
+        rig.run(&["status"]).exits(1).says(&["meris-agent run"]);
+        for (units, state_dir, advice) in cases {
+            fs::create_dir_all(&units).unwrap();
+            fs::write(units.join("meris-agent.service"), "").unwrap();
+            rig.set("state_dir", state_dir).run(&["status"]).exits(1).says(&[advice]);
+        }
     });
 }
