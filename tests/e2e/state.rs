@@ -148,6 +148,7 @@ fn what_root_stores_is_the_service_users_and_nobody_elses() {
         // The service's group may pause and ask for the status, and nothing else.
         let mode = match file.file_name().to_str().unwrap() {
             "pauses" => 0o770,
+            "history" => 0o750,
             "agent.sock" => 0o660,
             _ => 0o600,
         };

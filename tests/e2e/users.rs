@@ -103,7 +103,11 @@ fn with_a_unit_installed_and_no_agent_status_says_to_start_the_unit() {
         rig.variables.insert("HOME", rig.path("home").display().to_string());
         let cases = [
             ("/etc/systemd/system".into(), "/var/lib/meris-agent".into(), "sudo systemctl start"),
-            (rig.path("home/.config/systemd/user"), rig.path("home/.local/state/meris-agent"), "systemctl --user start"),
+            (
+                rig.path("home/.config/systemd/user"),
+                rig.path("home/.local/state/meris-agent"),
+                "systemctl --user start",
+            ),
         ];
         rig.run(&["status"]).exits(1).says(&["meris-agent run"]);
         for (units, state_dir, advice) in cases {
