@@ -175,8 +175,8 @@ fn why_offline(status: &Status, gpu: &GpuReport) -> String {
         return "it has no session".into();
     };
     match session.state {
-        SessionState::Connected => format!("it is joining session {}", session.name),
-        state => format!("session {} {}", session.name, state.predicate()),
+        SessionState::Connected => "it is joining its session".into(),
+        state => format!("its session {}", state.predicate()),
     }
 }
 

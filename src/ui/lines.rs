@@ -87,15 +87,21 @@ fn best_break(line: &Line<'static>, width: usize) -> usize {
     let mut last_clause = None;
     let mut column = 0;
     let mut previous = "";
+    let mut open_brackets = 0;
     for grapheme in line.styled_graphemes(Style::new()) {
         if column > width {
             break;
         }
         if grapheme.symbol == " " && column > 0 {
             last_space = Some(column);
-            if matches!(previous, "," | ";") && total <= column + 1 + width {
+            if matches!(previous, "," | ";") && open_brackets == 0 && total <= column + 1 + width {
                 last_clause = Some(column);
             }
+        }
+        match grapheme.symbol {
+            "(" => open_brackets += 1,
+            ")" => open_brackets -= 1,
+            _ => {}
         }
         column += Span::raw(grapheme.symbol).width();
         previous = grapheme.symbol;
@@ -157,6 +163,7 @@ mod tests {
     #[test]
     fn a_last_clause_stays_in_one_piece() {
         assert_eq!(wrapped("busy: in use; free again in 12 s", 28), ["busy: in use;", "free again in 12 s"]);
+        assert_eq!(wrapped("python (bob, job 7) holds 1 GiB", 26), ["python (bob, job 7) holds", "1 GiB"]);
     }
 
     #[test]

@@ -17,9 +17,11 @@ pub struct Totals {
     pub would_be_offered: usize,
     pub busy: usize,
     pub withheld: usize,
+    pub offline: usize,
     pub down: usize,
     /// Unknown if no agent counts it.
     pub seconds_offered: Option<f64>,
+    pub seconds_dry_run: Option<f64>,
 }
 
 impl Totals {
@@ -38,15 +40,16 @@ impl Totals {
             would_be_offered: self.would_be_offered + other.would_be_offered,
             busy: self.busy + other.busy,
             withheld: self.withheld + other.withheld,
+            offline: self.offline + other.offline,
             down: self.down + other.down,
-            seconds_offered: self.seconds_offered.into_iter().chain(other.seconds_offered).reduce(f64::add),
+            seconds_offered: sum(self.seconds_offered, other.seconds_offered),
+            seconds_dry_run: sum(self.seconds_dry_run, other.seconds_dry_run),
         }
     }
 
     fn count(&mut self, gpu: &GpuReport) {
-        if let Some(seconds) = gpu.seconds_in(GpuState::Offered) {
-            self.seconds_offered = Some(self.seconds_offered.unwrap_or(0.0) + seconds);
-        }
+        self.seconds_offered = sum(self.seconds_offered, gpu.seconds_in(GpuState::Offered));
+        self.seconds_dry_run = sum(self.seconds_dry_run, gpu.seconds_in(GpuState::DryRun));
         if gpu.is_left_out() {
             return;
         }
@@ -60,6 +63,7 @@ impl Totals {
             Some(GpuState::DryRun) => self.would_be_offered += 1,
             Some(GpuState::Busy) => self.busy += 1,
             Some(GpuState::Withheld) => self.withheld += 1,
+            Some(GpuState::Offline) => self.offline += 1,
             _ => {}
         }
     }
@@ -69,6 +73,15 @@ impl Totals {
         match self.would_be_offered {
             0 => format!("{}/{}", self.offered, self.gpus),
             count => format!("({count})/{}", self.gpus),
+        }
+    }
+
+    /// `47.5 GPU-hours offered`, and what dry runs would have offered.
+    pub fn hours(&self) -> Option<String> {
+        let offered = format!("{} GPU-hours offered", units::hours(Some(self.seconds_offered?)));
+        match self.seconds_dry_run.filter(|seconds| *seconds > 0.0) {
+            Some(seconds) => Some(format!("{offered}, and {} in dry runs,", units::hours(Some(seconds)))),
+            None => Some(offered),
         }
     }
 
@@ -82,6 +95,7 @@ impl Totals {
             (self.would_be_offered, "would be", style::GOOD),
             (self.busy, "busy", style::NOTICE),
             (self.withheld, "withheld", style::WITHHELD),
+            (self.offline, "offline", style::BAD),
             (self.down, "down", style::BAD),
         ];
         for (count, state, style) in others {
@@ -92,4 +106,9 @@ impl Totals {
         }
         line
     }
+}
+
+/// Of those that are known.
+fn sum(first: Option<f64>, second: Option<f64>) -> Option<f64> {
+    first.into_iter().chain(second).reduce(f64::add)
 }

@@ -8,7 +8,7 @@ use super::table::Column::{self, Left, Right};
 use super::table::Table;
 use crate::ui::client::Failure;
 use crate::ui::totals::Totals;
-use crate::ui::{explain, lines, style, units};
+use crate::ui::{explain, style, units};
 use meris_core::status::Status;
 use meris_core::text::printable_up_to;
 
@@ -38,6 +38,7 @@ pub struct Summary {
     is_ready: bool,
     readiness: Span<'static>,
     totals: Totals,
+    hours: String,
     version: String,
     problem: Option<String>,
 }
@@ -50,10 +51,13 @@ impl Host {
 
 impl Summary {
     pub fn of(status: &Status) -> Self {
+        let totals = Totals::of([status]);
+        let would_be = format!("({})", units::hours(totals.seconds_dry_run));
         Self {
             is_ready: status.ready,
             readiness: readiness(status),
-            totals: Totals::of([status]),
+            totals,
+            hours: if status.dry_run { would_be } else { units::hours(totals.seconds_offered) },
             version: printable_up_to(&status.version, MAX_VERSION_CHARS),
             problem: explain::first_problem(status),
         }
@@ -85,7 +89,7 @@ fn cells(name: &str, summary: &Summary) -> [Span<'static>; 8] {
         count(totals.busy, style::NOTICE),
         count(totals.withheld, style::WITHHELD),
         count(totals.down, style::BAD),
-        units::hours(totals.seconds_offered).into(),
+        summary.hours.clone().into(),
         summary.version.clone().into(),
     ]
 }
@@ -123,11 +127,10 @@ fn add_totals(page: &mut Page, hosts: &[Host]) {
     page.paragraph(Span::styled(summary, style::STRONG));
     if !answers.is_empty() {
         let totals = answers.iter().map(|answer| answer.totals).fold(Totals::default(), Totals::plus);
-        let hours = match totals.seconds_offered {
-            Some(seconds) => format!("; {} GPU-hours offered", units::hours(Some(seconds))),
-            None => String::new(),
-        };
-        page.paragraph(lines::join([totals.line(), hours.into()]));
+        page.paragraph(totals.line());
+        if let Some(hours) = totals.hours() {
+            page.paragraph(format!("{hours} since the agents started"));
+        }
     }
     if hosts.iter().any(|host| host.answer.as_ref().is_err_and(Failure::may_be_a_closed_port)) {
         page.paragraph(HOW_TO_OPEN);

@@ -83,14 +83,21 @@ fn title(model: &Model, width: usize) -> Line<'static> {
     if statuses().next().is_some() {
         left = join([left, indent(1, totals.line())]);
     }
-    let hours = match totals.seconds_offered {
-        Some(seconds) => format!("{} GPU-hours", units::hours(Some(seconds))),
-        None => String::new(),
-    };
+    let hours = hours(model, totals);
     if left.width() + 2 + hours.len() > width {
         return left;
     }
     spread(left, hours.into(), width)
+}
+
+/// Today's for one host that keeps a history. Otherwise those since the agents started.
+fn hours(model: &Model, totals: Totals) -> String {
+    if let [host] = model.hosts.as_slice()
+        && let Some(recent) = host.status().and_then(|status| status.seconds_offered)
+    {
+        return format!("{} GPU-hours today", units::hours(Some(recent.today)));
+    }
+    totals.seconds_offered.map_or(String::new(), |seconds| format!("{} GPU-hours", units::hours(Some(seconds))))
 }
 
 fn event_lines(model: &Model, size: Size) -> usize {

@@ -43,6 +43,7 @@ pub fn render(status: &Status, layout: Layout) -> String {
 pub fn render_verbose(status: &Status, layout: Layout) -> String {
     let mut page = Page::new(layout);
     summary::add(&mut page, status, Squeeze::None);
+    add_hints(&mut page, status);
     verbose::add(&mut page, status);
     page.finish()
 }
@@ -65,7 +66,10 @@ fn brief(status: &Status, layout: Layout, squeeze: Squeeze) -> Page {
     }
     add_gpus(&mut page, status, squeeze);
     page.gap();
-    add_left_out(&mut page, status);
+    if squeeze < Squeeze::OneLine {
+        add_left_out(&mut page, status);
+        add_hints(&mut page, status);
+    }
     // A token that is set aside is the likeliest cause of a session that has none.
     if !status.ready && squeeze < Squeeze::TwoLines {
         verbose::add_unused_tokens(&mut page, status);
@@ -93,6 +97,12 @@ fn add_gpus(page: &mut Page, status: &Status, squeeze: Squeeze) {
         table.row(cells, notes);
     }
     table.add_to(page);
+}
+
+fn add_hints(page: &mut Page, status: &Status) {
+    for hint in status.hints() {
+        page.labelled(Span::styled("note: ", style::ACCENT).into(), hint);
+    }
 }
 
 /// They have no row, as a display chip's long name would take the room of the reasons.

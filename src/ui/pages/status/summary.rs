@@ -34,16 +34,19 @@ pub(super) fn add(page: &mut Page, status: &Status, squeeze: Squeeze) {
 }
 
 fn hours(status: &Status, totals: Totals) -> Option<String> {
-    let since_start = units::hours(Some(totals.seconds_offered?));
-    let Some(recent) = (if status.dry_run { status.seconds_dry_run } else { status.seconds_offered }) else {
-        let uptime = units::duration(Duration::from_secs(status.uptime_seconds));
-        return Some(format!("{since_start} GPU-hours offered since the start, {uptime} ago"));
+    let (verb, recent, since_start) = if status.dry_run {
+        ("would have been offered", status.seconds_dry_run, totals.seconds_dry_run)
+    } else {
+        ("offered", status.seconds_offered, totals.seconds_offered)
     };
-    let (today, week) = (units::hours(Some(recent.today)), units::hours(Some(recent.last_7_days)));
-    if status.dry_run {
-        return Some(format!("{today} GPU-hours would have been offered today, {week} in the last 7 days"));
+    if let Some(recent) = recent {
+        let today = units::hours(Some(recent.today));
+        let week = units::hours(Some(recent.last_7_days));
+        return Some(format!("{today} GPU-hours {verb} today, {week} in the last 7 days"));
     }
-    Some(format!("{today} GPU-hours offered today, {week} in the last 7 days, {since_start} since the start"))
+    // No history is kept.
+    let uptime = units::duration(Duration::from_secs(status.uptime_seconds));
+    Some(format!("{} GPU-hours {verb} since the start, {uptime} ago", units::hours(Some(since_start?))))
 }
 
 /// The most pressing first.
@@ -62,9 +65,6 @@ fn notices(status: &Status) -> Vec<Notice> {
     }
     for warning in &status.warnings {
         notices.push((label("warning", style::NOTICE.bold()), warning.clone()));
-    }
-    for hint in status.hints() {
-        notices.push((label("note", style::FAINT), hint));
     }
     notices
 }
