@@ -62,8 +62,7 @@ pub fn problem_lines(host: &Host, width: usize, most_lines: usize) -> Vec<Line<'
 /// What its owner may not expect, and the key that changes it.
 pub fn hint_lines(hint: &str, width: usize, most_lines: usize) -> Vec<Line<'static>> {
     let text = Span::styled(format!("note: {hint}"), style::FAINT);
-    let lines = wrap_within(text.into(), width.saturating_sub(MARGIN), most_lines);
-    lines.into_iter().map(|line| indent(MARGIN, line)).collect()
+    wrap_within(text.into(), width, most_lines)
 }
 
 /// The widths that the hosts' lines share.

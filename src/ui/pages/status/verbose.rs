@@ -57,7 +57,8 @@ fn session_state(session: &SessionReport) -> Span<'static> {
 
 fn session_notes(status: &Status, session: &SessionReport) -> Vec<Line<'static>> {
     let mut notes = Vec::new();
-    let is_said_above = session.state == SessionState::Withheld || status.reasons.iter().any(|reason| reason.contains(&session.detail));
+    let is_said_above =
+        session.state == SessionState::Withheld || status.reasons.iter().any(|reason| reason.contains(&session.detail));
     if !session.detail.is_empty() && !is_said_above {
         notes.push(session.detail.clone().into());
     }
