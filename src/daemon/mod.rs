@@ -92,7 +92,8 @@ impl Daemon {
             port::start(listener, startup.port_files, inbox.clone())?;
         }
         if let Some(listener) = startup.kubernetes_listener {
-            spawn_local(drivers::kubernetes::serve(UnixListener::from_std(listener)?, inbox.clone()));
+            let request = outside.kubernetes_request.subscribe();
+            spawn_local(drivers::kubernetes::serve(UnixListener::from_std(listener)?, request, inbox.clone()));
         }
         if let Some(listener) = startup.local_listener {
             inbox.send(Input::LocalSocket(listener)).await;

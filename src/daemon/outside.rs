@@ -2,9 +2,11 @@
 
 use std::rc::Rc;
 
+use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_local};
 
 use super::drivers::connections::Connections;
+use super::drivers::kubernetes;
 use super::drivers::pairing::PairingConnection;
 use super::inbox::Inbox;
 use super::replies::Replies;
@@ -27,6 +29,7 @@ pub struct Outside {
     pub disk: Option<Disk>,
     pub history: Option<HistoryThread>,
     pub sheets: Option<SheetWatcher>,
+    pub kubernetes_request: watch::Sender<kubernetes::Request>,
     pub processes: Option<ProcessLookups>,
     /// Set once the agent has finished, to the server's reason if the server stopped it.
     pub exit: Option<Option<Fatal>>,
@@ -60,6 +63,7 @@ impl Outside {
             disk: None,
             history: None,
             sheets: None,
+            kubernetes_request: watch::Sender::default(),
             processes: None,
             exit: None,
             check: None,
@@ -81,15 +85,18 @@ impl Outside {
             }
             Command::Warn(id, warning) => self.replies.warn(id, warning),
             Command::Reply(id, reply) => self.replies.reply(id, reply),
-            Command::WatchSheets { codes, tokens } => {
+            Command::WatchSheets { codes, tokens, pool_name } => {
                 if let Some(sheets) = &self.sheets {
-                    sheets.watch(codes, tokens);
+                    sheets.watch(codes, tokens, pool_name);
                 }
             }
             Command::LookUpProcesses(question) => {
                 if let Some(processes) = &mut self.processes {
                     processes.ask(question);
                 }
+            }
+            Command::TellWatcher(line) => {
+                self.kubernetes_request.send_replace(Some(line));
             }
             Command::RunCheck(command) => self.run_check(command),
             Command::History(command) => self.history.as_ref().expect("`run` keeps a history").request(command),

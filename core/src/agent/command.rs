@@ -41,7 +41,11 @@ pub enum Command {
     WatchSheets {
         codes: Option<PathBuf>,
         tokens: Option<PathBuf>,
+        /// The tokens are read for this name, in place of the host's own.
+        pool_name: Option<String>,
     },
+    /// A line of JSON for the Kubernetes watcher, in place of the last one.
+    TellWatcher(String),
     /// Runs the owner's check, in place of one that is still running.
     RunCheck(Vec<String>),
     /// Answered with `Event::ProcessesFound`. Of several that are waiting, only the last may be.

@@ -20,6 +20,7 @@ pub mod sessions;
 mod simulation;
 mod storage;
 pub mod view;
+mod watcher;
 
 use std::time::Duration;
 
@@ -38,6 +39,7 @@ pub use self::role::{Role, Survey};
 use self::sessions::plan::{Slot, plan};
 use self::sessions::{Sessions, token_news};
 use self::storage::Storage;
+use self::watcher::Watcher;
 use crate::config::{Config, LogLevel, OnFatal};
 use crate::protocol::close::Fatal;
 use crate::protocol::messages::Host;
@@ -75,6 +77,7 @@ pub struct Agent {
     pairer: Pairer,
     requests: Requests,
     reloads: Reloads,
+    watcher: Watcher,
     recording: Recording,
     /// When the last event came.
     uptime: Duration,
@@ -110,6 +113,7 @@ impl Agent {
             sessions: Sessions::new(seed),
             reloads: Reloads::default(),
             recording: Recording::default(),
+            watcher: Watcher::default(),
             uptime: Duration::ZERO,
             review_at: Some(Duration::ZERO),
             shutdown: None,
@@ -156,6 +160,7 @@ impl Agent {
             sessions: &self.sessions,
             pairing_attempts: &self.pairer.attempts,
             reloads: &self.reloads,
+            pool_is_exhausted: self.watcher.pool_is_exhausted(),
             recording: &self.recording,
             warnings: self.out.warnings(),
         })
@@ -227,6 +232,9 @@ impl Agent {
     /// Works everything out again from what is known now, so that no event has to say what it has changed.
     fn review(&mut self, now: Now) {
         self.review_at = None;
+        if self.role == Role::Run {
+            self.review_watcher(now);
+        }
         self.judge_gpus(now);
         self.plan_sessions(now);
         self.advance_pairing(now);
@@ -296,7 +304,8 @@ impl Agent {
     }
 
     fn plan(&self) -> Vec<Slot> {
-        plan(&self.config, &self.inventory, &self.lending, self.storage.state(), &self.sessions.token_use())
+        let host_name = self.pairer.host_name(&self.config);
+        plan(host_name, &self.config, &self.inventory, &self.lending, self.storage.state(), &self.sessions.token_use())
     }
 
     fn plan_sessions(&mut self, now: Now) {
@@ -316,6 +325,19 @@ impl Agent {
             self.out.warn(Topic::UnlikeGpus, advice::unlike_gpus(&self.config, &self.inventory));
             self.out.warn(Topic::Selectors, advice::unmatched_selector(&self.config, &self.inventory));
         }
+    }
+
+    fn review_watcher(&mut self, now: Now) {
+        self.watcher.review(&mut watcher::Context {
+            now: now.uptime,
+            config: &self.config,
+            inventory: &self.inventory,
+            sessions: &self.sessions,
+            lending: &mut self.lending,
+            pairer: &mut self.pairer,
+            storage: &mut self.storage,
+            out: &mut self.out,
+        });
     }
 
     fn store_token_news(&mut self) {

@@ -14,6 +14,7 @@ pub enum Topic {
     Codes,
     Tokens,
     TokenForName,
+    TokenPool,
     Pairing,
     Orphan,
     UnlikeGpus,

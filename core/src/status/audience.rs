@@ -70,6 +70,7 @@ impl Status {
             config_hash: self.config_hash,
             config_pending: self.config_pending,
             kubelet_up: self.kubelet_up,
+            token_pool_exhausted: self.token_pool_exhausted,
             check_startable: self.check_startable,
             processes_hidden: to.only_for(BugReport, self.processes_hidden),
             dry_run: self.dry_run,

@@ -63,6 +63,8 @@ pub struct Status {
     pub config_pending: Option<PendingConfig>,
     /// `None` outside Kubernetes.
     pub kubelet_up: Option<bool>,
+    /// The node waits for a name from the pool of tokens, and none is free. `None` if there is no pool.
+    pub token_pool_exhausted: Option<bool>,
     /// `false` while `lend.check` can't be started, and `None` if there is no check.
     pub check_startable: Option<bool>,
     /// Why some of the host's processes can't be seen, so that games and programs among them are missed.

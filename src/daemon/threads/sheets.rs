@@ -77,6 +77,7 @@ fn quiet_needed(path: &Path) -> Duration {
 struct Paths {
     codes: Option<PathBuf>,
     tokens: Option<PathBuf>,
+    pool_name: Option<String>,
 }
 
 pub struct SheetWatcher(Sender<Paths>);
@@ -84,18 +85,20 @@ pub struct SheetWatcher(Sender<Paths>);
 impl SheetWatcher {
     pub fn start(host: String, server: Server, ca_file: Option<WatchedFile>, inbox: Inbox) -> anyhow::Result<Self> {
         let (requests, requested) = channel();
-        let watched = Watched { host, server, codes: None, tokens: None, ca_file, inbox };
+        let watched = Watched { host, pool_name: None, server, codes: None, tokens: None, ca_file, inbox };
         super::spawn("sheets", move || watched.watch(&requested))?;
         Ok(Self(requests))
     }
 
-    pub fn watch(&self, codes: Option<PathBuf>, tokens: Option<PathBuf>) {
-        let _ = self.0.send(Paths { codes, tokens });
+    pub fn watch(&self, codes: Option<PathBuf>, tokens: Option<PathBuf>, pool_name: Option<String>) {
+        let _ = self.0.send(Paths { codes, tokens, pool_name });
     }
 }
 
 struct Watched {
     host: String,
+    /// The name that the tokens are read for, if it isn't the host's.
+    pool_name: Option<String>,
     server: Server,
     codes: Option<WatchedFile>,
     tokens: Option<WatchedFile>,
@@ -111,6 +114,7 @@ impl Watched {
                 Ok(paths) => {
                     self.codes = paths.codes.map(WatchedFile::unread);
                     self.tokens = paths.tokens.map(WatchedFile::unread);
+                    self.pool_name = paths.pool_name;
                 }
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
@@ -121,7 +125,8 @@ impl Watched {
 
     fn read_changed_files(&mut self) {
         if let Some(path) = self.tokens.as_mut().and_then(WatchedFile::take_change) {
-            self.inbox.send_from_thread(Event::TokensRead(read_tokens(path, &self.server, &self.host)));
+            let name = self.pool_name.as_ref().unwrap_or(&self.host);
+            self.inbox.send_from_thread(Event::TokensRead(read_tokens(path, &self.server, name)));
         }
         // The tokens that are on their way may make a code needless.
         let awaits_tokens = self.tokens.as_ref().is_some_and(|tokens| tokens.unread.is_some());

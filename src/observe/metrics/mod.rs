@@ -37,6 +37,9 @@ const AGENT: &[Family<Status>] = &[
     family("meris_kubelet_up", "Whether it is known which GPUs the pods have.", |view, out| {
         out.add(view.kubelet_up);
     }),
+    family("meris_token_pool_exhausted", "Whether the node waits for a name, and the pool has none.", |view, out| {
+        out.add(view.token_pool_exhausted);
+    }),
 ];
 
 const LOG: &[Family<u64>] =

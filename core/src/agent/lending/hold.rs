@@ -59,8 +59,8 @@ impl Hold {
     /// With `who`, so only for the log and the history.
     pub fn describe(&self) -> String {
         match &self.who {
-            Some(who) => format!("{who}: {}", self.detail),
-            None => self.detail.clone(),
+            Some(who) if !self.detail.contains(who) => format!("{who}: {}", self.detail),
+            _ => self.detail.clone(),
         }
     }
 

@@ -22,6 +22,7 @@ use self::busy::{BusyRule, Lookups};
 pub use self::check::CheckFailure;
 pub use self::fault::needs_a_reset;
 pub use self::hold::Hold;
+pub use self::kubernetes::Claim;
 use self::rule::Subject;
 pub use self::rule::{Reason, Situation};
 pub use self::rules::Rules;
@@ -76,12 +77,6 @@ impl Lending {
 
     pub fn standing(&self, id: &str) -> Option<&Standing> {
         self.gpus.get(id)
-    }
-
-    /// Whether a GPU is withheld because its owner wants it, and not for the hour or its health.
-    pub fn is_taken_by_owner(&self, standing: &Standing, now: Duration) -> bool {
-        let has_a_pod = standing.holds.contains_key(&Reason::Kubernetes) && self.rules.kubernetes.kubelet_is_up(now);
-        has_a_pod || standing.holds.values().any(|hold| hold.is_taken_back)
     }
 
     /// Takes in a GPU's new reading.

@@ -66,7 +66,7 @@ impl Pairer {
         let mut pairer = Self {
             step: Step::Idle,
             pool: Pool::new(seed),
-            sheets: Sheets::watch(config, out),
+            sheets: Sheets::watch(config, None, out),
             needs: Vec::new(),
             is_for_a_command: false,
             works_unasked,
@@ -79,8 +79,26 @@ impl Pairer {
     }
 
     pub fn settings_changed(&mut self, now: Duration, config: &Config, out: &mut Outbox) {
-        self.sheets = Sheets::watch(config, out);
+        self.sheets = Sheets::watch(config, self.sheets.pool_name.take(), out);
         self.restock(now, config);
+    }
+
+    /// From now on the host goes by this name from Kubernetes' pool of tokens.
+    pub fn take_pool_name(&mut self, name: &str, config: &Config, out: &mut Outbox) {
+        self.sheets = Sheets::watch(config, Some(name.to_owned()), out);
+    }
+
+    pub fn pool_name(&self) -> Option<&str> {
+        self.sheets.pool_name.as_deref()
+    }
+
+    pub fn host_name<'a>(&'a self, config: &'a Config) -> &'a str {
+        self.sheets.host_name(config)
+    }
+
+    /// Whether a session needs a token, and the sheets have nothing under the host's name.
+    pub fn lacks_a_line(&self) -> bool {
+        !self.needs.is_empty() && self.sheets.lack_a_line()
     }
 
     pub fn codes_read(&mut self, now: Duration, config: &Config, sheet: Result<CodeSheet, String>, out: &mut Outbox) {
@@ -95,7 +113,9 @@ impl Pairer {
     fn restock(&mut self, now: Duration, config: &Config) {
         let Some(sheet) = self.sheets.codes() else { return };
         let own = config.pairing.codes.iter().chain(&sheet.own).cloned().collect();
-        self.pool.stock(now, own, sheet.unnamed.clone());
+        // A node with no line of its own gets a token from the pool, and must not also become a new device.
+        let unnamed = if config.kubernetes.token_pool.is_some() { Vec::new() } else { sheet.unnamed.clone() };
+        self.pool.stock(now, own, unnamed);
     }
 
     pub fn set_needs(&mut self, needs: Vec<Need>) {

@@ -15,6 +15,8 @@ pub struct Sheets {
     tokens: Option<TokenSheet>,
     /// The sheet of tokens can't be read, or not to its end.
     may_have_more_tokens: bool,
+    /// The name from the pool for which the tokens are read, in place of the host's own.
+    pub pool_name: Option<String>,
 }
 
 /// What the tokens sheet has for one session.
@@ -27,17 +29,17 @@ pub enum Lookup<'a> {
 
 impl Sheets {
     /// Forgets the sheets, and asks for those that the settings name now.
-    pub fn watch(config: &Config, out: &mut Outbox) -> Self {
+    pub fn watch(config: &Config, pool_name: Option<String>, out: &mut Outbox) -> Self {
         let codes = config.pairing.codes_file.clone();
         let tokens = config.pairing.tokens_file.clone();
-        let mut sheets = Self::default();
+        let mut sheets = Self { pool_name: pool_name.clone(), ..Self::default() };
         if codes.is_none() {
             sheets.codes_read(Ok(CodeSheet::default()), out);
         }
         if tokens.is_none() {
             sheets.tokens_read(Ok(TokenSheet::default()), out);
         }
-        out.push(Command::WatchSheets { codes, tokens });
+        out.push(Command::WatchSheets { codes, tokens, pool_name });
         sheets
     }
 
@@ -77,9 +79,20 @@ impl Sheets {
         }
     }
 
+    pub fn host_name<'a>(&'a self, config: &'a Config) -> &'a str {
+        self.pool_name.as_deref().unwrap_or(&config.name)
+    }
+
+    /// Whether both sheets have been read whole, and neither has a line for this host.
+    pub fn lack_a_line(&self) -> bool {
+        let lacks_tokens = self.tokens.as_ref().is_some_and(|sheet| sheet.by_name.is_empty());
+        let lacks_codes = self.codes.as_ref().is_some_and(|sheet| sheet.own.is_empty());
+        lacks_tokens && lacks_codes && !self.may_have_more_tokens
+    }
+
     pub fn token_for(&self, need: &Need, config: &Config) -> Lookup<'_> {
         // A host's old token may have had another name, from `pair --name`.
-        let name = if need.owner == Owner::Host { &config.name } else { &need.name };
+        let name = if need.owner == Owner::Host { self.host_name(config) } else { &need.name };
         match self.tokens.as_ref().and_then(|sheet| sheet.by_name.get(&name.to_lowercase())) {
             Some(Ok(token)) => Lookup::Token(token),
             Some(Err(problem)) => Lookup::Unusable(Some(problem)),

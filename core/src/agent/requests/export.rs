@@ -2,6 +2,7 @@
 
 use super::{Answer, Effect, Halt, LeftOut, Refusal, Stage, StoredToken, TokenScope, Turn};
 use crate::agent::gpus::Inventory;
+use crate::agent::watcher::pool_name_in;
 use crate::state::Device;
 
 impl Turn<'_, '_> {
@@ -9,6 +10,12 @@ impl Turn<'_, '_> {
         let devices: Vec<_> = self.state().devices_for(&scope.server, scope.mode).collect();
         if devices.is_empty() {
             return Err(self.no_token(scope).into());
+        }
+        if let Some(name) = devices.iter().find_map(|device| pool_name_in(self.agent.config, &device.name)) {
+            let why = "a second line for them would let two nodes use them";
+            let refusal =
+                format!("this node's tokens are those of {name} in the pool's sheet; keep that sheet, as {why}");
+            return Err(Refusal::Failed(refusal).into());
         }
         self.await_every_gpu()?;
         let stored = |device: &Device| StoredToken {

@@ -29,21 +29,21 @@ impl Condition {
         let verdict = context.lending.verdict(id, gpu);
         let state = if verdict.is_in_session() { session.map_or(GpuState::Offline, InSession::state) } else { verdict };
         match (state, context.lending.standing(id)) {
-            (GpuState::Withheld, Some(standing)) => Self::withheld(standing, context),
+            (GpuState::Withheld, Some(standing)) => Self::withheld(standing),
             (GpuState::Busy, Some(standing)) => Self::busy(standing),
             (GpuState::Offline, _) => Self::offline(gpu, session),
             _ => Self { state, ..Self::default() },
         }
     }
 
-    fn withheld(standing: &Standing, context: &Context) -> Self {
+    fn withheld(standing: &Standing) -> Self {
         let first = standing.holds.first_key_value();
         Self {
             state: GpuState::Withheld,
             reason: first.map(|(reason, _)| reason.name()),
             detail: first.map(|(_, hold)| hold.describe()).unwrap_or_default(),
             who: first.and_then(|(reason, hold)| who_withholds(*reason, hold, standing)),
-            is_taken: context.lending.is_taken_by_owner(standing, context.now),
+            is_taken: standing.holds.values().any(|hold| hold.is_taken_back),
         }
     }
 

@@ -19,13 +19,13 @@ pub struct Names<'a> {
 }
 
 impl<'a> Names<'a> {
-    pub fn new(config: &'a Config, server: &str, state: &'a State, inventory: &'a Inventory) -> Self {
+    pub fn new(host: &'a str, config: &Config, server: &str, state: &'a State, inventory: &'a Inventory) -> Self {
         let devices =
             state.devices.iter().filter(|device| device.server == server && device.owner.mode() == config.mode);
         let pending = state.pending.iter().filter(|pairing| pairing.server == server);
         let mut stored: HashSet<_> = devices.map(|device| device.name.as_str()).collect();
         stored.extend(pending.map(|pairing| pairing.name.as_str()));
-        Self { host: &config.name, stored, given: HashSet::new(), inventory, numbers: None, next_number: 0 }
+        Self { host, stored, given: HashSet::new(), inventory, numbers: None, next_number: 0 }
     }
 
     /// For a session whose name was fixed at pairing.

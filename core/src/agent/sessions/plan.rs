@@ -74,6 +74,7 @@ struct Planner<'a> {
 }
 
 pub fn plan(
+    host_name: &str,
     config: &Config,
     inventory: &Inventory,
     lending: &Lending,
@@ -84,7 +85,7 @@ pub fn plan(
         return Vec::new();
     }
     let server = config.server.to_string();
-    let mut names = Names::new(config, &server, state, inventory);
+    let mut names = Names::new(host_name, config, &server, state, inventory);
     let hardware_uuids = inventory.hardware_uuids();
     let mut planner = Planner { inventory, lending, token_use, hardware_uuids, tokens_given: HashSet::new() };
 

@@ -10,6 +10,7 @@ mod jobs;
 mod owner;
 mod referee;
 mod scenarios;
+mod watcher_scenarios;
 mod world;
 
 use self::referee::Broken;

@@ -48,7 +48,7 @@ impl World {
         self.view().gpus.into_iter().find(|gpu| gpu.id == format!("GPU-{bus}")).unwrap()
     }
 
-    fn session_states(&mut self) -> Vec<String> {
+    pub(super) fn session_states(&mut self) -> Vec<String> {
         self.offered_after(5.0);
         self.view().sessions.iter().map(|session| format!("{} {}", session.name, session.state.name())).collect()
     }
@@ -62,7 +62,7 @@ impl World {
         self.backends.script(BACKEND, bus).reading.temperature_celsius = Some(celsius);
     }
 
-    fn kubelet_says(&mut self, line: Value) {
+    pub(super) fn kubelet_says(&mut self, line: Value) {
         self.watcher_line = Some(line.to_string().into_bytes());
         self.tell(Event::KubernetesLine(line.to_string().into_bytes())).unwrap();
     }

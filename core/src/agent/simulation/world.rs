@@ -91,6 +91,8 @@ pub struct World {
     pub watcher_is_frozen: bool,
     /// What the watcher repeats, in place of what the owner's wishes make of it.
     pub watcher_line: Option<Vec<u8>>,
+    /// The last that the agent has made.
+    pub watcher_request: serde_json::Value,
     pub agent: Agent,
     agent_started: Duration,
     /// By time, and then in the order added.
@@ -134,6 +136,7 @@ impl World {
             log: Vec::new(),
             watcher_is_frozen: false,
             watcher_line: None,
+            watcher_request: serde_json::Value::Null,
             agent: Agent::new(config.clone(), Role::Run, facts(), State::default(), Pauses::default(), seed),
             config,
             agent_started: Duration::ZERO,
@@ -307,6 +310,7 @@ impl World {
                 self.after(at(0.5), Later::Tell(Event::History(HistoryEvent::Saved(Ok(())))));
             }
             Command::History(HistoryCommand::Open(_)) => {}
+            Command::TellWatcher(line) => self.watcher_request = serde_json::from_str(&line).unwrap(),
             Command::RunCheck(_) => self.after(at(0.5), Later::FinishCheck),
             Command::Exit(_) => {
                 assert!(self.is_calm, "nothing asked the agent to exit");

@@ -26,6 +26,7 @@ pub(super) struct Parts<'a> {
     pub sessions: &'a Sessions,
     pub pairing_attempts: &'a Tally,
     pub reloads: &'a Reloads,
+    pub pool_is_exhausted: bool,
     pub recording: &'a Recording,
     pub warnings: Vec<String>,
 }
@@ -59,6 +60,7 @@ pub(super) fn status(parts: &Parts) -> Status {
         config_hash: parts.config.hash(),
         config_pending: parts.reloads.pending.clone(),
         kubelet_up: parts.config.kubernetes.socket.as_ref().map(|_| kubelet_up),
+        token_pool_exhausted: parts.config.kubernetes.token_pool.as_ref().map(|_| parts.pool_is_exhausted),
         check_startable: if parts.config.lend.check.is_empty() { None } else { Some(check_starts) },
         processes_hidden: parts.lending.lookups.found.hidden.clone(),
         dry_run: parts.config.lend.dry_run,

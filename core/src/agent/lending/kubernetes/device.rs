@@ -1,7 +1,6 @@
 //! Which GPU a device id of the kubelet's stands for.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use serde::Deserialize;
 
@@ -27,13 +26,8 @@ pub struct Device {
     pub pod: String,
     resource_name: String,
     resource: Resource,
-    /// How it would name its GPU. `None` if it stands for more ids than were listed.
-    name: Option<GpuName>,
-}
-
-enum GpuName {
-    UuidOrAddress(Selector),
-    DeviceFile(PathBuf),
+    /// How it would name its GPU. `None` if it has no id, or stands for more than were listed.
+    name: Option<Selector>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -46,22 +40,21 @@ pub enum Match {
 
 impl From<Listed> for Device {
     fn from(listed: Listed) -> Self {
-        let name = if listed.and_more { None } else { Some(GpuName::of(&listed.resource, &listed.id)) };
+        let has_one_id = !listed.and_more && !listed.id.is_empty();
+        let name = has_one_id.then(|| selector(&listed.resource, &listed.id));
         let resource = Resource::of(&listed.resource, &listed.id);
         Self { id: listed.id, pod: listed.pod, resource_name: listed.resource, resource, name }
     }
 }
 
-impl GpuName {
-    /// Volcano's and HAMi's `GPU-uuid-N` must name no GPU: they are mere tickets, and the scheduler picks the GPU.
-    fn of(resource: &str, id: &str) -> Self {
-        if let Some(file) = device_file(resource, id) {
-            return Self::DeviceFile(file.into());
-        }
-        // Drivers before 470 call a slice `MIG-GPU-uuid/1/0`.
-        let gpu_of_slice = id.strip_prefix("MIG-").and_then(|slice| slice.split_once('/'));
-        Self::UuidOrAddress(Selector::new(gpu_of_slice.map_or(id, |(gpu, _instance)| gpu)))
+/// Volcano's and HAMi's `GPU-uuid-N` must name no GPU: they are mere tickets, and the scheduler picks the GPU.
+fn selector(resource: &str, id: &str) -> Selector {
+    if let Some(file) = device_file(resource, id) {
+        return Selector::new(&file);
     }
+    // Drivers before 470 call a slice `MIG-GPU-uuid/1/0`.
+    let gpu_of_slice = id.strip_prefix("MIG-").and_then(|slice| slice.split_once('/'));
+    Selector::new(gpu_of_slice.map_or(id, |(gpu, _instance)| gpu))
 }
 
 fn device_file(resource: &str, id: &str) -> Option<String> {
@@ -99,12 +92,7 @@ impl Device {
     }
 
     pub fn names(&self, id: &str, gpu: &Gpu) -> bool {
-        let description = &gpu.description;
-        match &self.name {
-            Some(GpuName::UuidOrAddress(name)) => name.matches(id, description.uuid.as_deref(), description.pci),
-            Some(GpuName::DeviceFile(file)) => description.device_files.contains(file),
-            None => false,
-        }
+        self.name.as_ref().is_some_and(|name| gpu.is(id, name))
     }
 
     fn fits_vendor_of(&self, gpu: &Gpu) -> bool {
@@ -133,9 +121,12 @@ mod tests {
     fn node() -> BTreeMap<String, Gpu> {
         let mut gpus = BTreeMap::new();
         for (number, vendor) in ["nvidia", "nvidia", "amd"].into_iter().enumerate() {
-            let mut description = Description::new("Simulated", vendor);
-            description.device_files = vec![format!("/dev/{vendor}{number}").into()];
-            gpus.insert(format!("GPU-{number}"), Gpu { description, present: true, ..Gpu::default() });
+            let description = Description::new("Simulated", vendor);
+            let all_device_files = vec![format!("/dev/{vendor}{number}").into()];
+            gpus.insert(
+                format!("GPU-{number}"),
+                Gpu { description, all_device_files, present: true, ..Gpu::default() },
+            );
         }
         gpus
     }
@@ -152,7 +143,7 @@ mod tests {
 
     #[test]
     fn an_id_withholds_its_gpu_or_else_every_one_that_it_may_be() {
-        let cases: [(&str, &str, &[&str]); 9] = [
+        let cases: [(&str, &str, &[&str]); 10] = [
             ("nvidia.com/gpu", "nvidia1", &["GPU-1"]),
             ("nvidia.com/gpu", "nvidia0/vgpu2", &["GPU-0"]),
             ("nvidia.com/gpu", "nvidia0/gi1", &["GPU-0"]),
@@ -162,6 +153,7 @@ mod tests {
             ("volcano.sh/gpu-memory", "1-0", &["GPU-0", "GPU-1", "GPU-2"]),
             ("devic.es/rocm", "4f1c", &["GPU-2"]),
             ("example.com/accelerator", "7", &[]),
+            ("example.com/accelerator", "", &[]),
         ];
         for (resource, id, expected) in cases {
             assert_eq!(withheld(device(resource, id), &node(), &[]), expected, "{resource} {id}");

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use self::device::{Device, Match};
-use super::rule::{Answer, Situation, Subject};
+use super::rule::{Answer, Objection, Situation, Subject};
 use crate::agent::gpus::Gpu;
 use crate::status::Pod;
 use crate::text::printable;
@@ -32,6 +32,17 @@ struct Line {
     unreadable: Option<String>,
     /// Why the node as a whole lends nothing.
     node: Option<String>,
+    claim: Option<Claim>,
+}
+
+/// How the watcher's last try to take a name from the pool ended.
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Claim {
+    Held(String),
+    Exhausted,
+    /// Holds the error.
+    Failed(String),
 }
 
 impl Line {
@@ -55,6 +66,9 @@ pub struct KubernetesRule {
     error: Option<String>,
     node: Option<String>,
     heard_at: Option<Duration>,
+    pub claim: Option<Claim>,
+    /// The node goes by a name from the pool and holds none now, so another node may be using its tokens.
+    pub awaits_name: bool,
 }
 
 impl KubernetesRule {
@@ -65,6 +79,7 @@ impl KubernetesRule {
         }
         self.heard_at = Some(now);
         self.has_ever_answered |= line.error.is_none();
+        self.claim = line.claim;
         self.node = line.node.as_deref().map(printable);
         self.error = line.error.or(line.unreadable).as_deref().map(printable);
         if let Some(devices) = line.devices {
@@ -110,20 +125,18 @@ impl KubernetesRule {
         if let Some(why) = &self.node {
             return Answer::withhold(why);
         }
+        let gpu_resources = &situation.config.kubernetes.gpu_resources;
         for device in &self.allocated {
-            match device.matches(
-                gpu.id,
-                gpu.state,
-                &situation.inventory.gpus,
-                &situation.config.kubernetes.gpu_resources,
-            ) {
-                Match::ThisGpu => return Answer::withhold(printable(&format!("given to pod {}", device.pod))),
-                Match::Perhaps => {
-                    let detail = format!("pod {} has {}, which may be any of these GPUs", device.pod, device.id);
-                    return Answer::withhold(printable(&detail));
-                }
-                Match::No => {}
-            }
+            let pod = || printable(&format!("pod {}", device.pod));
+            let detail = match device.matches(gpu.id, gpu.state, &situation.inventory.gpus, gpu_resources) {
+                Match::ThisGpu => format!("given to {}", pod()),
+                Match::Perhaps => format!("{} has {}, which may be any of these GPUs", pod(), printable(&device.id)),
+                Match::No => continue,
+            };
+            return Answer::TakenBack { objection: Objection { detail, since: None, until: None }, by: Some(pod()) };
+        }
+        if self.awaits_name {
+            return Answer::NotYetKnown("waiting for a name from the pool of tokens");
         }
         Answer::Lend
     }
