@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from cluster import NODE, await_cards_offered, deploy, give_card_to_pod, watcher_process
+from cluster import NODE, await_gpus_offered, deploy, give_gpu_to_pod, watcher_process
 from device_plugin import DevicePlugin, device_plugin
 from rig import Sandbox, run, sandbox_at, simulate_card
 
@@ -40,11 +40,11 @@ def measure_delays(sandbox: Sandbox, plugin: DevicePlugin, pods: int) -> None:
     for number in range(pods):
         # The agent reconnects at most once a second. The random part spreads the pods over the watcher's poll.
         time.sleep(1 + random.uniform(0, 0.1))
-        _, delay = give_card_to_pod(sandbox, plugin, f"job-{number}")
+        _, delay = give_gpu_to_pod(sandbox, plugin, f"job-{number}")
         delays.append(delay)
-        await_cards_offered(sandbox, 1)
+        await_gpus_offered(sandbox, 1)
         run("kubectl", "delete", "pod", f"job-{number}", "--grace-period=0", "--force")
-        await_cards_offered(sandbox, 2)
+        await_gpus_offered(sandbox, 2)
     delays.sort()
     percentile = delays[math.ceil(0.99 * pods) - 1]
     in_time = sum(delay <= TARGET_SECONDS for delay in delays)
@@ -58,12 +58,12 @@ def main() -> None:
     kubelet = Path("/proc", Path(os.environ["TESTBED_PIDS"], "kubelet").read_text().strip())
     with tempfile.TemporaryDirectory() as folder, sandbox_at(Path(folder), os.environ["NODE_IP"]) as sandbox:
         cards = ["0000:03:00.0", simulate_card(sandbox.files / "sys", 1)]
-        deploy(sandbox, f"--set=codes.sheet={sandbox.code()},yieldToPods=false")
-        await_cards_offered(sandbox, 2)
+        deploy(sandbox, f"--set=codes.sheet={sandbox.code()},yieldToPods=false,watchNode=false")
+        await_gpus_offered(sandbox, 2)
         (kubelet_alone,) = cpu_percent(kubelet)
 
         with sandbox.keeps_token(NODE):
-            deploy(sandbox, "--set=watchNode=true", lend={"return_after": "0s"})
+            deploy(sandbox, lend={"return_after": "0s"})
         watcher = watcher_process()
         watcher_cpu, kubelet_polled = cpu_percent(watcher, kubelet)
         print("Two simulated cards, with yieldToPods and watchNode.")

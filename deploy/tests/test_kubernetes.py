@@ -4,9 +4,11 @@ import json
 import os
 import re
 import signal
+import ssl
 import subprocess
 import time
 from contextlib import contextmanager
+from http.client import HTTPConnection, HTTPSConnection
 from pathlib import Path
 from statistics import median
 
@@ -14,43 +16,32 @@ import pytest
 from cluster import (
     CHART,
     NODE,
+    agent_status,
     apply,
-    await_cards_offered,
-    cards_offered,
+    await_gpus_offered,
     deploy,
-    give_card_to_pod,
+    give_gpu_to_pod,
+    gpus_offered,
     helm_install,
+    kubectl,
+    only_pod,
+    pods,
+    refresh_volumes,
     watcher_process,
 )
 from device_plugin import device_plugin
-from rig import BINARY, DEPLOY, attempt, eventually, prometheus_on, query, run, sandbox_at, scrape_config, simulate_card
+from other_nodes import claim_at_once, lease_holders
+from rig import BINARY, DEPLOY, eventually, prometheus_on, query, run, sandbox_at, scrape_config, simulate_card
 
 STATE_ON_NODE = Path("/var/lib/meris-agent-k8s")
+POOL = ["gpu-pool-1", "gpu-pool-2"]
+TOKEN = {"Authorization": "Bearer simulated"}
 OPERATOR_LABEL = "nvidia.com/gpu.deploy.client"
 
 
-def kubectl(*arguments, stdin=b""):
-    return run("kubectl", "--namespace=meris-agent", *arguments, stdin=stdin)
-
-
-def pods():
-    return json.loads(kubectl("get", "pods", "--output=json"))["items"]
-
-
-def only_pod():
-    """A pod that has been replaced may stay listed for a moment."""
-    (pod,) = [pod for pod in pods() if "deletionTimestamp" not in pod["metadata"]]
-    return pod
-
-
-def agent_status():
-    command = ["exec", only_pod()["metadata"]["name"], "-c", "agent", "--", "meris-agent", "status", "--json"]
-    return json.loads(attempt("kubectl", "--namespace=meris-agent", *command).stdout)
-
-
-def withheld_cards():
-    """Why each card is withheld, by its PCI address."""
-    return {card["pci"]: card["withheld"] for card in agent_status()["gpus"] if card["withheld"]}
+def withheld_gpus():
+    """Why each GPU is withheld, by its PCI address."""
+    return {gpu["pci"]: gpu["withheld"] for gpu in agent_status()["gpus"] if gpu["withheld"]}
 
 
 def watcher_log_file():
@@ -59,6 +50,12 @@ def watcher_log_file():
     (watcher,) = [container for container in pod["status"]["containerStatuses"] if container["name"] == "watcher"]
     folder = "{namespace}_{name}_{uid}".format_map(pod["metadata"])
     return Path("/var/log/pods", folder, "watcher", f"{watcher['restartCount']}.log")
+
+
+def event_reasons(namespace):
+    """Of the watcher's Events that `kubectl describe` shows for the pod."""
+    described = kubectl("describe", "pod", only_pod(namespace)["metadata"]["name"], namespace=namespace)
+    return re.findall(r"^ +(?:Normal|Warning) +(\w+) +\S+ +meris-agent ", described, re.MULTILINE)
 
 
 def files_seen_by(process, folder):
@@ -93,13 +90,13 @@ def sandbox(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def plugin(sandbox):
-    """From here on the node has two cards and a device plugin, and the release watches the node."""
-    cards = ["0000:03:00.0", simulate_card(sandbox.files / "sys", 1)]
-    with device_plugin(cards) as plugin:
-        # With no wait before a card returns, a moment of wrong news would show at the server.
+    """From here on the node has two GPUs and a device plugin."""
+    gpus = ["0000:03:00.0", simulate_card(sandbox.files / "sys", 1)]
+    with device_plugin(gpus) as plugin:
+        # With no wait before a GPU returns, a moment of wrong news would show at the server.
         with sandbox.keeps_token(NODE):
-            deploy(sandbox, sheet_flag(sandbox), "--set=watchNode=true", lend={"return_after": "0s"})
-        await_cards_offered(sandbox, 2)
+            deploy(sandbox, sheet_flag(sandbox), lend={"return_after": "0s"}, log={"format": "json"})
+        await_gpus_offered(sandbox, 2)
         yield plugin
 
 
@@ -129,11 +126,21 @@ def test_a_deleted_pod_comes_back_with_its_token(sandbox):
         kubectl("delete", "pod", only_pod()["metadata"]["name"])
 
 
-def test_an_upgrade_applies_new_settings_and_keeps_the_token(sandbox):
-    with sandbox.keeps_token(NODE):
-        deploy(sandbox, sheet_flag(sandbox), busy={"util_percent": 3})
+def test_a_new_schedule_takes_effect_with_no_pod_restarted(sandbox):
+    before = only_pod()
+    day_after_tomorrow = time.strftime("%a", time.gmtime(time.time() + 2 * 86400))
 
-    eventually(lambda: sandbox.device(NODE)["last_status"]["busy"], "a load of 5% to count as busy")
+    deploy(sandbox, sheet_flag(sandbox), lend={"schedule": day_after_tomorrow, "timezone": "UTC"})
+    refresh_volumes()
+    await_gpus_offered(sandbox, 0)
+    assert [causes[0]["reason"] for causes in withheld_gpus().values()] == ["schedule"]
+    with sandbox.keeps_token(NODE):
+        deploy(sandbox, sheet_flag(sandbox))
+        refresh_volumes()
+
+    after = only_pod()
+    assert after["metadata"]["uid"] == before["metadata"]["uid"]
+    assert [container["restartCount"] for container in after["status"]["containerStatuses"]] == [0, 0]
 
 
 def test_the_scrape_config_finds_the_pod_under_its_nodes_name(sandbox, tmp_path):
@@ -150,9 +157,8 @@ def test_a_removed_device_stays_up_and_pairs_from_a_changed_secret_without_a_res
     sandbox.ask(f"devices/{NODE}", "DELETE")
     eventually(lambda: agent_status()["sessions"][0]["state"] == "removed", "the removal")
 
-    deploy(sandbox, sheet_flag(sandbox), busy={"util_percent": 3})
-    # Any change to the pod makes the kubelet refresh its volumes now, not within a minute.
-    kubectl("annotate", "pod", pod, "refresh=now")
+    deploy(sandbox, sheet_flag(sandbox))
+    refresh_volumes()
 
     sandbox.await_status(NODE)
     after = only_pod()
@@ -195,26 +201,32 @@ def test_the_operators_label_moves_the_pod_and_pauses_it_with_never_two_on_the_n
         assert len(running) <= 1, events
 
 
-def test_a_card_that_a_pod_is_given_leaves_its_session_within_a_second(sandbox, plugin):
+def test_a_key_that_needs_a_restart_takes_effect(plugin):
+    log = kubectl("logs", only_pod()["metadata"]["name"], "--container=agent")
+
+    assert isinstance(json.loads(log.splitlines()[0]), dict)
+
+
+def test_a_gpu_that_a_pod_is_given_leaves_its_session_within_a_second(sandbox, plugin):
     delays = []
     for name in ("first", "second"):
-        delays.append(give_card_to_pod(sandbox, plugin, name)[1])
-        await_cards_offered(sandbox, 1)
+        delays.append(give_gpu_to_pod(sandbox, plugin, name)[1])
+        await_gpus_offered(sandbox, 1)
         run("kubectl", "delete", "pod", name)
-        await_cards_offered(sandbox, 2)
-    card, delay = give_card_to_pod(sandbox, plugin, "training")
+        await_gpus_offered(sandbox, 2)
+    gpu, delay = give_gpu_to_pod(sandbox, plugin, "training")
     delays.append(delay)
 
     # The median, since a busy test machine can hold up any one of them.
     assert 0 < median(delays) < 1, delays
-    await_cards_offered(sandbox, 1)
-    withheld = withheld_cards()
-    assert list(withheld) == [card]
-    assert [cause["reason"] for cause in withheld[card]] == ["kubernetes"]
-    assert "default/training" in withheld[card][0]["detail"]
+    await_gpus_offered(sandbox, 1)
+    withheld = withheld_gpus()
+    assert list(withheld) == [gpu]
+    assert [cause["reason"] for cause in withheld[gpu]] == ["kubernetes"]
+    assert "default/training" in withheld[gpu][0]["detail"]
 
 
-def test_a_kubelet_restart_lends_no_allocated_card(sandbox, plugin):
+def test_a_kubelet_restart_lends_no_allocated_gpu(sandbox, plugin):
     run("kubectl", "wait", "--for=condition=Ready", "--timeout=120s", "pod/training")
     connections = sandbox.device(NODE)["connections"]
     log = watcher_log_file()
@@ -233,14 +245,14 @@ def test_a_kubelet_restart_lends_no_allocated_card(sandbox, plugin):
     # Longer than the watcher takes to trust a restarted kubelet.
     time.sleep(6)
 
-    assert (cards_offered(sandbox), sandbox.device(NODE)["connections"]) == (1, connections)
+    assert (gpus_offered(sandbox), sandbox.device(NODE)["connections"]) == (1, connections)
 
 
-def test_the_card_returns_after_the_pod(sandbox, plugin):
+def test_the_gpu_returns_after_the_pod(sandbox, plugin):
     run("kubectl", "delete", "pod", "training")
 
-    await_cards_offered(sandbox, 2)
-    assert withheld_cards() == {}
+    await_gpus_offered(sandbox, 2)
+    assert withheld_gpus() == {}
 
 
 @pytest.mark.parametrize(
@@ -254,14 +266,28 @@ def test_the_card_returns_after_the_pod(sandbox, plugin):
 def test_the_node_can_stop_all_lending(sandbox, plugin, stop, undo, detail):
     kubectl(*stop.split())
 
-    eventually(lambda: cards_offered(sandbox) == 0, "the node to stop lending", seconds=10)
+    eventually(lambda: gpus_offered(sandbox) == 0, "the node to stop lending", seconds=10)
     status = agent_status()
-    assert [detail in card["withheld"][0]["detail"] for card in status["gpus"]] == [True, True]
+    assert [detail in gpu["withheld"][0]["detail"] for gpu in status["gpus"]] == [True, True]
     assert [session["state"] for session in status["sessions"]] == ["withheld"]
 
     kubectl(*undo.split())
 
-    await_cards_offered(sandbox, 2)
+    await_gpus_offered(sandbox, 2)
+
+
+def test_the_watcher_answers_its_liveness_probe(plugin):
+    pod = only_pod()
+    probe = pod["spec"]["containers"][1]["livenessProbe"]["httpGet"]
+    connection = HTTPConnection(pod["status"]["podIP"], probe["port"], timeout=10)
+
+    connection.request("GET", probe["path"])
+
+    assert connection.getresponse().status == 200
+
+
+def test_routine_lending_has_made_no_event(plugin):
+    assert event_reasons("meris-agent") == []
 
 
 def test_only_the_watcher_has_the_api_token_and_only_the_agent_has_its_own(sandbox, plugin):
@@ -296,7 +322,7 @@ def test_forget_tokens_leaves_no_token_on_the_node_and_spends_no_code(sandbox):
     assert sandbox.ask("pairings") == pairings
 
 
-def test_the_plain_manifests_give_a_ready_pod_with_no_secret_and_no_card(sandbox):
+def test_the_plain_manifests_give_a_ready_pod_with_no_secret_and_no_gpu(sandbox):
     run("helm", "uninstall", "meris-agent", "--namespace=meris-agent", "--wait")
     eventually(lambda: not pods(), "the release's pod to go")
 
@@ -313,16 +339,16 @@ def test_the_plain_manifests_give_a_ready_pod_with_no_secret_and_no_card(sandbox
 
 
 def enroll(sandbox, folder):
-    """Pairs the node ahead of time, as a new device, and gives the sheet with its token."""
+    """Pairs the node, as a new device, and the pool's names ahead of time. Gives the sheet with their tokens."""
     sandbox.ask(f"devices/{NODE}", "DELETE")
-    (folder / "codes.csv").write_text(f"{NODE},{sandbox.code()}\n")
+    (folder / "codes.csv").write_text("".join(f"{name},{sandbox.code()}\n" for name in [NODE, *POOL]))
     server = [f"MERIS_SERVER={sandbox.url}", f"MERIS_CA_FILE={sandbox.files}/ca.pem"]
     run("env", *server, BINARY, "enroll", "--codes", folder / "codes.csv", "--output", folder / "tokens.csv")
     return (folder / "tokens.csv").read_text()
 
 
-def claim_simulated_cards(sandbox, namespace):
-    """`restricted` admits no hostPath, so the simulated cards come as a persistent volume."""
+def claim_simulated_gpus(sandbox, namespace):
+    """`restricted` admits no hostPath, so the simulated GPUs come as a persistent volume."""
     size = {"storage": "1Mi"}
     volume = {"accessModes": ["ReadOnlyMany"], "capacity": size, "hostPath": {"path": str(sandbox.files)}}
     claim = {"accessModes": ["ReadOnlyMany"], "resources": {"requests": size}, "volumeName": "simulated"}
@@ -331,31 +357,118 @@ def claim_simulated_cards(sandbox, namespace):
     apply({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": claim})
 
 
-def test_the_stateless_chart_passes_restricted_and_its_pod_returns_as_the_same_device(sandbox, tmp_path):
+def create_metrics_secrets(sandbox, namespace):
+    """The port borrows the sandbox's certificate."""
+    kubectl("create", "secret", "generic", "my-token", "--from-literal=token=simulated", namespace=namespace)
+    files = f"--cert={sandbox.files}/ca.pem", f"--key={sandbox.files.parent}/key.pem"
+    kubectl("create", "secret", "tls", "my-tls", *files, namespace=namespace)
+
+
+def scrape_strict(sandbox, headers):
+    context = ssl.create_default_context(cafile=sandbox.files / "ca.pem")
+    context.check_hostname = False
+    connection = HTTPSConnection(only_pod("strict")["status"]["podIP"], 9477, timeout=10, context=context)
+    connection.request("GET", "/metrics", headers=headers)
+    response = connection.getresponse()
+    return response.status, response.read().decode()
+
+
+def replace_strict_pod():
+    kubectl("delete", "pods", "--all", namespace="strict")
+
+
+@pytest.fixture(scope="module")
+def strict_values(sandbox, tmp_path_factory):
+    """From here on there is a second release, which keeps no state, in a namespace that is `restricted`."""
     run("kubectl", "create", "namespace", "strict")
     run("kubectl", "label", "namespace", "strict", "pod-security.kubernetes.io/enforce=restricted")
-    claim_simulated_cards(sandbox, "strict")
+    claim_simulated_gpus(sandbox, "strict")
+    create_metrics_secrets(sandbox, "strict")
     values = {
         "stateHostPath": "",
         "yieldToPods": False,
-        "watchNode": True,
-        "tokens": {"sheet": enroll(sandbox, tmp_path)},
+        "tokens": {
+            "sheet": enroll(sandbox, tmp_path_factory.mktemp("enroll")),
+            "pool": {"prefix": "gpu-pool", "size": 2},
+        },
         # A code that a pod would spend if it missed its token.
         "codes": {"sheet": sandbox.code()},
+        "metrics": {"tokenSecretName": "my-token", "tlsSecretName": "my-tls"},
         "readinessPath": "/readyz",
         "config": sandbox.agent_config("/simulated"),
         "extraVolumes": [{"name": "simulated", "persistentVolumeClaim": {"claimName": "simulated"}}],
         "extraVolumeMounts": [{"name": "simulated", "mountPath": "/simulated", "readOnly": True}],
     }
+    helm_install("strict", values)
+    yield values
+    print(kubectl("logs", "--selector=app.kubernetes.io/name", "--all-containers", "--tail=40", namespace="strict"))
 
-    with sandbox.keeps_token(NODE):
-        helm_install("strict", values)
-    (pod,) = json.loads(run("kubectl", "--namespace=strict", "get", "pods", "--output=json"))["items"]
-    with sandbox.keeps_token(NODE):
-        run("kubectl", "--namespace=strict", "delete", "pod", pod["metadata"]["name"])
 
+def test_a_release_in_another_namespace_puts_no_second_agent_on_the_node(strict_values):
+    def scheduling():
+        return [
+            condition.get("message", "") for pod in pods("strict") for condition in pod["status"].get("conditions", [])
+        ]
+
+    eventually(lambda: any("anti-affinity" in message for message in scheduling()), "the pod to be refused")
+
+    assert "nodeName" not in only_pod("strict")["spec"]
+
+
+def test_the_stateless_chart_passes_restricted_and_takes_the_nodes_own_token(sandbox, strict_values):
+    with sandbox.keeps_token(NODE):
+        kubectl("delete", "daemonsets", "--all")
+
+    pod = only_pod("strict")
     assert "initContainers" not in pod["spec"]
     assert not any("hostPath" in volume for volume in pod["spec"]["volumes"])
+    assert lease_holders("strict") == {}
+
+
+def test_the_closed_port_passes_its_probes_and_serves_only_the_token(sandbox, strict_values):
+    kubectl("wait", "--for=condition=Ready", "--timeout=120s", "pods", "--all", namespace="strict")
+
+    assert scrape_strict(sandbox, {})[0] == 401
+    assert scrape_strict(sandbox, TOKEN)[0] == 200
+
+
+def test_two_claims_at_once_get_two_names(strict_values, tmp_path_factory):
+    nodes = ["other-a", "other-b"]
+
+    names = claim_at_once(nodes, "gpu-pool", tmp_path_factory.mktemp("nodes"))
+
+    assert sorted(names) == POOL
+    assert lease_holders("strict") == dict(zip(names, nodes))
+
+
+def test_an_empty_pool_shows_as_an_event_in_the_status_and_in_a_metric(sandbox, strict_values):
+    rows = strict_values["tokens"]["sheet"].splitlines(keepends=True)
+    strict_values["tokens"]["sheet"] = "".join(row for row in rows if not row.startswith(NODE))
+    helm_install("strict", strict_values)
+    replace_strict_pod()
+
+    eventually(lambda: pods("strict") and "TokenPoolExhausted" in event_reasons("strict"), "an Event")
+    assert any("has run out" in warning for warning in agent_status("strict")["warnings"])
+    assert "\nmeris_token_pool_exhausted 1\n" in scrape_strict(sandbox, TOKEN)[1]
+
+
+def test_a_lease_whose_node_is_deleted_is_free_for_the_next(sandbox, strict_values):
+    with sandbox.keeps_token("gpu-pool-2"):
+        kubectl("delete", "node", lease_holders("strict")["gpu-pool-2"])
+
+    assert lease_holders("strict")["gpu-pool-2"] == NODE
+    assert [session["name"] for session in agent_status("strict")["sessions"]] == ["gpu-pool-2"]
+    assert "\nmeris_token_pool_exhausted 0\n" in scrape_strict(sandbox, TOKEN)[1]
+
+
+def test_a_node_keeps_its_name_across_pods_though_another_is_free(sandbox, strict_values):
+    kubectl("delete", "node", lease_holders("strict")["gpu-pool-1"])
+    eventually(lambda: "gpu-pool-1" not in lease_holders("strict"), "the Lease to be collected")
+
+    with sandbox.keeps_token("gpu-pool-2"):
+        replace_strict_pod()
+
+    assert lease_holders("strict") == {"gpu-pool-2": NODE}
 
 
 def test_the_api_server_accepts_the_optional_objects():
@@ -366,4 +479,4 @@ def test_the_api_server_accepts_the_optional_objects():
     accepted = kubectl("create", "--dry-run=server", "--validate=strict", "--filename=-", stdin=manifests.encode())
 
     kinds = {re.split("[./]", line)[0] for line in accepted.splitlines()}
-    assert kinds >= {"daemonset", "networkpolicy", "resourceclaimtemplate"}
+    assert kinds >= {"daemonset", "networkpolicy", "resourceclaimtemplate", "role"}
