@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import json
+import resource
 import shutil
 import subprocess
 import time
@@ -11,7 +12,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from statistics import median
 
 from ..agent import Agent
 from ..rig import Rig
@@ -34,6 +34,7 @@ SETTLE_SECONDS = 4.5
 @dataclass(frozen=True)
 class Cost:
     seconds: float
+    cpu_seconds: float
     peak_mib: float
 
 
@@ -73,10 +74,16 @@ def peak_kib(pid: int) -> int:
     return max((int(row.split()[1]) for row in rows if row.startswith("VmHWM:")), default=0)
 
 
+def cpu_seconds_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def run_once(agent: Agent, flags: list[str]) -> tuple[Cost, bytes]:
     """The peak is read while the command still waits to print, as a child's rusage starts from its parent's memory."""
     command = agent.command_line("history", "--since", f"{DAYS + 2}d", *flags)
     output = bytearray()
+    cpu_before = cpu_seconds_of_children()
     start = time.monotonic()
     with subprocess.Popen(command, env=agent.environment, stdout=subprocess.PIPE, bufsize=0, pipesize=4096) as process:
         assert process.stdout
@@ -87,7 +94,7 @@ def run_once(agent: Agent, flags: list[str]) -> tuple[Cost, bytes]:
     seconds = time.monotonic() - start
     if process.returncode != 0 or not peak:
         raise Invalid(f"`history` exited {process.returncode}, or before its memory was read")
-    return Cost(seconds, peak / 1024), bytes(output)
+    return Cost(seconds, cpu_seconds_of_children() - cpu_before, peak / 1024), bytes(output)
 
 
 def measure(agent: Agent, changes: int) -> dict[str, Cost]:
@@ -99,8 +106,9 @@ def measure(agent: Agent, changes: int) -> dict[str, Cost]:
             rounds.append(cost)
         if name != "text" and output.count(b"busy") < GPUS * DAYS * changes // 2:
             raise Invalid(f"the {name} lacks some of the spans")
-        costs[name] = Cost(median(cost.seconds for cost in rounds), max(cost.peak_mib for cost in rounds))
-        print(f"  {name:6}{costs[name].seconds:8.2f} s{costs[name].peak_mib:8.1f} MiB")
+        cost = sorted(rounds, key=lambda cost: cost.seconds)[ROUNDS // 2]
+        costs[name] = cost
+        print(f"  {name:6}{cost.seconds:8.2f} s{cost.cpu_seconds:8.2f} s of CPU{cost.peak_mib:8.1f} MiB")
     return costs
 
 
@@ -110,26 +118,30 @@ async def anonymous_kib(agent: Agent) -> int:
     await asyncio.sleep(SETTLE_SECONDS)
     held = agent.holdings().anonymous_kib
     await agent.stop()
+    print(f"  the running agent holds {held} KiB of anonymous memory")
     return held
 
 
 async def run(rig: Rig) -> list[Verdict]:
     agent = rig.new_agent(rig.cards(GPUS))
-    with_no_record = await anonymous_kib(agent)
+    print("no record")
+    await anonymous_kib(agent)
 
     print(f"{DAYS} days of {GPUS} GPUs, {CHANGES_A_DAY} changes a day: {write_record(agent, CHANGES_A_DAY):.1f} MiB")
     small = await asyncio.to_thread(measure, agent, CHANGES_A_DAY)
-    # The agent would cut a record of this size down, so it runs last.
+    held_beside_small = await anonymous_kib(agent)
+
     print(f"{GROWTH} times the changes: {write_record(agent, GROWTH * CHANGES_A_DAY):.1f} MiB")
     large = await asyncio.to_thread(measure, agent, GROWTH * CHANGES_A_DAY)
-    with_a_record = await anonymous_kib(agent)
+    # The agent cuts a record of this size down, so it runs last.
+    held_beside_large = await anonymous_kib(agent)
 
-    time_growth = max(large[name].seconds / small[name].seconds for name in FORMATS)
+    time_growth = max(large[name].cpu_seconds / small[name].cpu_seconds for name in FORMATS)
     memory_growth = max(large[name].peak_mib / small[name].peak_mib for name in FORMATS)
     return [
         Verdict(f"`history` over {DAYS} days, slowest format", max(cost.seconds for cost in small.values()), 1, "s"),
         Verdict(f"`history` over {DAYS} days, peak memory", max(cost.peak_mib for cost in small.values()), 100, "MiB"),
-        Verdict(f"its time with {GROWTH} times the changes", time_growth, GROWTH, "times"),
+        Verdict(f"its CPU time with {GROWTH} times the changes", time_growth, GROWTH, "times"),
         Verdict(f"its memory with {GROWTH} times the changes", memory_growth, GROWTH, "times"),
-        Verdict("the agent's memory with that record, over that with none", with_a_record - with_no_record, 100, "KiB"),
+        Verdict("what they add to the running agent's memory", held_beside_large - held_beside_small, 100, "KiB"),
     ]

@@ -41,8 +41,9 @@ impl OfferedTime {
         }
     }
 
-    pub fn merge(&mut self, other: Self) {
-        for (key, time) in other.0 {
+    pub fn merge(&mut self, earlier: Self) {
+        // The earlier is by far the larger, so it is kept and not copied.
+        for (key, time) in std::mem::replace(&mut self.0, earlier.0) {
             *self.0.entry(key).or_default() += time;
         }
     }

@@ -46,7 +46,12 @@ struct Diagnosis {
 
 /// `location` is `None` where the configuration is too broken to tell the state folder.
 pub async fn run(loaded: Result<Loaded, ConfigError>, location: Option<Location>, arguments: Arguments) -> Outcome {
-    let audience = if arguments.report { Audience::BugReport } else { Audience::Local };
+    let audience = match (arguments.report, &loaded) {
+        (false, _) => Audience::Local,
+        (true, Ok(_)) => Audience::BugReport,
+        // Without the settings, nothing tells which words of the agent's errors are programs' names.
+        (true, Err(_)) => Audience::Stranger,
+    };
     let mut diagnosis = Diagnosis::default();
     let checks = &mut diagnosis.checks;
     let connector = match &loaded {

@@ -16,7 +16,7 @@ use meris_core::history::{DAY, History};
 const PRIVATE_KEYS: [&str; 4] = ["programs", "ignore_programs", "check", "command"];
 const PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY"];
 
-/// The statuses in `diagnosis` are those for `Audience::BugReport`.
+/// The statuses in `diagnosis` hold at most what `Audience::BugReport` gets.
 pub async fn make(mut diagnosis: Diagnosis, config: Option<&Config>, location: Option<&Location>) -> Value {
     let history = match location {
         Some(location) => last_day(location, &mut diagnosis.checks).await,

@@ -43,3 +43,22 @@ fn cause(error: csv::Error) -> io::Error {
         _ => error.into(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use meris_core::history::{Entry, Line, Record};
+    use meris_core::status::GpuState;
+
+    #[test]
+    fn text_from_outside_stays_text_in_a_spreadsheet() {
+        let detail = Some("=HYPERLINK(\"x\"), \x1b[2J".into());
+        let entry = Entry { from: 0, to: 1500, state: GpuState::Busy, detail, ..Entry::default() };
+        let mut record = Record::between(0, 1500);
+        record.add(Line::Entry("@GPU", entry));
+        let mut sheet = Vec::new();
+        write_csv(&mut sheet, &record.history()).unwrap();
+        let row = r#"'@GPU,1970-01-01T00:00:00Z,1970-01-01T00:00:01.5Z,busy,,"'=HYPERLINK(""x""),  [2J",,,1.5"#;
+        assert_eq!(String::from_utf8(sheet).unwrap().lines().nth(1), Some(row));
+    }
+}

@@ -107,7 +107,7 @@ fn add_takers(page: &mut Page, shown: &Shown) {
 fn state_and_reason(span: &history::Span) -> Line<'static> {
     let mut line = Line::from(Span::styled(marks::word(span.state), marks::style(span.state)));
     if let Some(reason) = &span.reason {
-        line.push_span(format!(" for {}", marks::reason_in_words(reason)));
+        line.push_span(format!(" ({})", marks::reason_in_words(reason)));
     }
     if let Some(detail) = span.detail.as_deref().or(marks::meaning(span.state)) {
         line.push_span(format!(": {detail}"));
@@ -127,7 +127,7 @@ fn times_and_peaks(span: &history::Span, moment: Millis, now: Millis, zone: &Tim
     let memory = span.peak_memory_bytes.map(units::bytes);
     let peaks: Vec<_> = [load, memory].into_iter().flatten().collect();
     if !peaks.is_empty() {
-        text += &format!(", peak {}", peaks.join(", "));
+        text += &format!(", peak {}", peaks.join(" and "));
     }
     Span::styled(text, style::FAINT).into()
 }

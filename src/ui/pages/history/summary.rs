@@ -11,7 +11,7 @@ use crate::ui::pages::page::Page;
 use crate::ui::pages::table::Column::{Left, Right};
 use crate::ui::pages::table::Table;
 use crate::ui::{style, units};
-use meris_core::history::{HOUR, MINUTE, Millis, State, seconds};
+use meris_core::history::{HOUR, MINUTE, Millis, SECOND, State, seconds};
 
 const JOULES_PER_KWH: f64 = 3.6e6;
 
@@ -43,6 +43,9 @@ pub fn add(page: &mut Page, shown: &Shown, starts_with_the_record: bool) {
     page.paragraph(Span::styled(range(shown, starts_with_the_record), style::FAINT));
 
     let mut states: Vec<_> = states.into_iter().collect();
+    // Each start withholds every GPU for a moment, which is worth no row.
+    let worth_a_row = (SECOND * shown.gpus.len() as Millis).min(total / 10);
+    states.retain(|(_, spent)| spent.time >= worth_a_row);
     states.sort_by_key(|(state, spent)| (!state.is_on_offer(), Reverse(spent.time)));
     let mut table = Table::new([Left("  STATE"), Right("HOURS"), Right("SHARE")], "WHY");
     for (state, spent) in states {
@@ -95,6 +98,7 @@ fn why(state: State, spent: &Spent) -> Option<String> {
     }
     let mut reasons: Vec<_> = spent.by_reason.iter().collect();
     reasons.sort_by_key(|(_, time)| Reverse(**time));
+    reasons.retain(|(_, time)| **time >= SECOND);
     let said = reasons.iter().map(|(reason, time)| format!("{} {}", marks::reason_in_words(reason), amount(**time)));
     Some(said.collect::<Vec<_>>().join(", "))
 }

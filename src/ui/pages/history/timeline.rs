@@ -38,7 +38,7 @@ pub fn add(page: &mut Page, shown: &Shown) {
         add_a_row_for_each_day(page, shown, width)
     };
     let (length, mostly) = (length_in_words(step), marks::MOSTLY_ON_OFFER);
-    let key = format!("A mark shows what held longest in {length}. {mostly} is on offer for only part of it.");
+    let key = format!("A mark shows what held longest in {length}. {mostly} is on offer, but not throughout.");
     page.gap();
     page.paragraph(Span::styled(key, style::FAINT));
 }
