@@ -19,9 +19,9 @@ pub struct Arguments {
 pub async fn run(location: Location, Arguments { verbose, format }: Arguments) -> Outcome {
     let render = if verbose { pages::status::render_verbose } else { pages::status::render };
     match ask(&location).await {
-        Ok((json, report)) => {
-            output::either(format.json, &json, render(&report, output::layout()))?;
-            success_if(report.ready)
+        Ok((json, status)) => {
+            output::either(format.json, &json, render(&status, output::layout()))?;
+            success_if(status.ready)
         }
         Err(error) => {
             let reason = format!("{error:#}");
@@ -34,14 +34,14 @@ pub async fn run(location: Location, Arguments { verbose, format }: Arguments) -
 
 /// The status of this machine's agent: as it came, and as the views read it.
 pub async fn ask(location: &Location) -> anyhow::Result<(Value, Status)> {
-    let Some(status) = socket::local_status(location).await? else {
+    let Some(body) = socket::local_status(location).await? else {
         anyhow::bail!(
             "no agent runs on {}; {}",
             location.state_dir.display(),
             lookup::how_to_start(&location.state_dir)
         );
     };
-    let json = serde_json::from_slice(&status).context("the agent's status is not JSON")?;
-    let report = Status::from_json(&status)?;
-    Ok((json, report))
+    let json = serde_json::from_slice(&body).context("the agent's status is not JSON")?;
+    let status = Status::from_json(&body)?;
+    Ok((json, status))
 }

@@ -9,7 +9,7 @@ use meris_core::text::printable;
 pub async fn this_machine(location: Location) -> Outcome {
     let mut top = Top::new(Default::default());
     top.watch(&printable(&crate::os::host::name()), async move || match status::ask(&location).await {
-        Ok((_, report)) => Ok(report),
+        Ok((_json, status)) => Ok(status),
         Err(error) => Err(printable(&format!("{error:#}"))),
     });
     show(top).await

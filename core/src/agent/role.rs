@@ -1,9 +1,9 @@
 //! Who runs the agent, and what a command learns from running it.
 
-use super::sessions::SessionState;
 use super::sessions::plan::{Slot, Want};
 use crate::protocol::close::Fatal;
 use crate::state::State;
+use crate::status::SessionState;
 use crate::status::{BackendReport, GpuReport, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,4 +1,4 @@
-//! The view as Prometheus metrics. `docs/metrics.md` is their manual.
+//! The status as Prometheus metrics. `docs/metrics.md` is their manual.
 
 mod gpus;
 mod readings;
@@ -17,28 +17,30 @@ use meris_core::status::{BackendReport, GpuReport, Status};
 const MANY_SUBJECTS: usize = 100;
 
 const AGENT: &[Family<Status>] = &[
-    family("meris_build_info", "The agent's version.", |view, out| out.add_with(&[("version", &view.version)], true)),
-    family("meris_ready", "Whether /readyz answers 200.", |view, out| out.add(view.ready)),
-    family("meris_pairing_attempts_total", "Codes tried.", |view, out| {
-        out.add_tally("result", &["paired", "refused", "failed"], &view.pairing_attempts);
+    family("meris_build_info", "The agent's version.", |status, out| {
+        out.add_with(&[("version", &status.version)], true)
     }),
-    family("meris_config_info", "The hash of the settings in force.", |view, out| {
-        out.add_with(&[("hash", &view.config_hash)], true);
+    family("meris_ready", "Whether /readyz answers 200.", |status, out| out.add(status.ready)),
+    family("meris_pairing_attempts_total", "Codes tried.", |status, out| {
+        out.add_tally("result", &["paired", "refused", "failed"], &status.pairing_attempts);
     }),
-    family("meris_config_reloads_total", "Times that the configuration was read again.", |view, out| {
-        out.add_tally("result", &["applied", "refused"], &view.config_reloads);
+    family("meris_config_info", "The hash of the settings in force.", |status, out| {
+        out.add_with(&[("hash", &status.config_hash)], true);
     }),
-    family("meris_config_last_reload_successful", "0 from a refused reload until one is applied.", |view, out| {
-        out.add(!view.last_reload_refused);
+    family("meris_config_reloads_total", "Times that the configuration was read again.", |status, out| {
+        out.add_tally("result", &["applied", "refused"], &status.config_reloads);
     }),
-    family("meris_check_startable", "0 while lend.check can't be started, and 1 if it only says no.", |view, out| {
-        out.add(view.check_startable);
+    family("meris_config_last_reload_successful", "0 from a refused reload until one is applied.", |status, out| {
+        out.add(!status.last_reload_refused);
     }),
-    family("meris_kubelet_up", "Whether it is known which GPUs the pods have.", |view, out| {
-        out.add(view.kubelet_up);
+    family("meris_check_startable", "0 while lend.check can't be started, and 1 if it only says no.", |status, out| {
+        out.add(status.check_startable);
     }),
-    family("meris_token_pool_exhausted", "Whether the node waits for a name, and the pool has none.", |view, out| {
-        out.add(view.token_pool_exhausted);
+    family("meris_kubelet_up", "Whether it is known which GPUs the pods have.", |status, out| {
+        out.add(status.kubelet_up);
+    }),
+    family("meris_token_pool_exhausted", "Whether the node waits for a name, and the pool has none.", |status, out| {
+        out.add(status.token_pool_exhausted);
     }),
 ];
 
@@ -56,15 +58,15 @@ const BACKEND: &[Family<BackendReport>] = &[
     }),
 ];
 
-pub async fn render(view: &Status, dropped_log_lines: u64) -> String {
-    let sessions = Vec::from_iter(&view.sessions);
-    let seen = Vec::from_iter(&view.gpus);
-    let monitored = Vec::from_iter(view.gpus.iter().filter(|gpu| gpu.monitored));
-    let backends = Vec::from_iter(&view.backends);
+pub async fn render(status: &Status, dropped_log_lines: u64) -> String {
+    let sessions = Vec::from_iter(&status.sessions);
+    let seen = Vec::from_iter(&status.gpus);
+    let monitored = Vec::from_iter(status.gpus.iter().filter(|gpu| gpu.monitored));
+    let backends = Vec::from_iter(&status.backends);
     let by_gpu: SubjectLabel<GpuReport> = |gpu| Some(("gpu", &gpu.id));
 
     let mut text = String::new();
-    append(&mut text, AGENT, &[view], |_| None).await;
+    append(&mut text, AGENT, &[status], |_| None).await;
     append(&mut text, LOG, &[&dropped_log_lines], |_| None).await;
     append(&mut text, sessions::SESSION, &sessions, |session| Some(("session", &session.name))).await;
     append(&mut text, gpus::MONITORED, &monitored, by_gpu).await;
@@ -104,5 +106,13 @@ mod tests {
         for name in [names(AGENT), names(LOG), names(sessions::SESSION), of_gpus, names(BACKEND)].concat() {
             assert!(include_str!("../../../docs/metrics.md").contains(&format!("`{name}`")), "{name}");
         }
+    }
+
+    #[test]
+    fn the_manual_gives_the_number_of_series_of_a_gpu_that_has_every_reading() {
+        let of_one_gpu =
+            include_str!("../../../tests/fixtures/metrics.txt").lines().filter(|line| line.contains("GPU-51a1"));
+        let count = of_one_gpu.filter(|line| !line.starts_with("meris_gpu_xid")).count();
+        assert!(include_str!("../../../docs/metrics.md").contains(&format!("at most {count} series")), "{count}");
     }
 }

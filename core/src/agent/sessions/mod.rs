@@ -20,7 +20,7 @@ use super::event::ConnectionEvent;
 use crate::protocol::Token;
 use crate::protocol::close::Fatal;
 use crate::state::Owner;
-pub use crate::status::{GpuState, SessionReport, SessionState};
+use crate::status::SessionReport;
 
 pub struct Sessions {
     sessions: BTreeMap<SessionId, Entry>,

@@ -9,11 +9,10 @@ use super::referee::GPUS;
 use super::world::{BACKEND, World};
 use crate::agent::command::SessionId;
 use crate::agent::event::{Event, TokenSheet};
-use crate::agent::sessions::GpuState;
 use crate::config::{Config, Mode, Selector};
 use crate::protocol::Token;
 use crate::state::{Change, Device, Owner, Pauses};
-use crate::status::GpuReport;
+use crate::status::{GpuReport, GpuState};
 use crate::testing::{at, device, gpu};
 
 pub(super) const EVERY_GPU: [u8; 3] = [1, 2, 3];

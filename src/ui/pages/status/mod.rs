@@ -118,6 +118,7 @@ fn figures(gpu: &GpuReport) -> [String; 2] {
     match &gpu.reading {
         Some(reading) if reading.asleep => ["asleep".into(), String::new()],
         Some(reading) => [units::figure(reading.compute_percent, "%"), units::gibibytes(reading.memory_used_bytes)],
+        None if gpu.resting => ["resting".into(), String::new()],
         None => Default::default(),
     }
 }
