@@ -148,9 +148,13 @@ pub fn lines(table: &Table) -> impl Iterator<Item = io::Result<Line>> {
     })
 }
 
+pub fn is_token_or_url(cell: &str) -> bool {
+    cell.starts_with(TOKEN_PREFIX) || cell.contains("://")
+}
+
 pub fn is_header(row: &Row) -> bool {
     // A host or a note may be called "token".
-    let is_data = row.cells.iter().any(|cell| cell.starts_with(TOKEN_PREFIX) || cell.contains("://"));
+    let is_data = row.cells.iter().any(|cell| is_token_or_url(cell));
     if is_data || header::columns(row, header::TOKENS).is_empty() {
         return false;
     }
@@ -190,8 +194,8 @@ impl Columns {
     fn entry(&self, row: &Row) -> Option<Entry> {
         let name = row.cell(self.name);
         let token = row.cell(self.token);
-        // A token in place of the name means that the columns are swapped.
-        if name.is_empty() || name.starts_with(TOKEN_PREFIX) || !row.is_utf8(self.name) {
+        // A token or a URL in place of the name means that columns are swapped or missing.
+        if name.is_empty() || is_token_or_url(name) || !row.is_utf8(self.name) {
             return None;
         }
         if is_placeholder(token) || Code::shaped(token).is_some() {
@@ -295,6 +299,12 @@ mod tests {
             };
             assert!(told.contains(expected) && told.is_empty() == expected.is_empty(), "{}: {told}", case.about);
         }
+    }
+
+    #[test]
+    fn a_sheet_that_has_lost_its_names_is_not_taken_for_one_of_other_hosts() {
+        let (_, told) = read("token,server\nmw_a,https://meris.test\n".into(), &cases().server, "rig");
+        assert_eq!(told, "skipped line 2: write NAME,TOKEN,SERVER");
     }
 
     #[test]

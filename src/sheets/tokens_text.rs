@@ -180,7 +180,7 @@ pub fn too_large() -> io::Error {
 
 /// Whether a line with this name would be read back under it. One that starts with `#` would be a comment.
 pub fn can_hold_name(name: &str) -> bool {
-    !table::is_blank(name) && table::trimmed(name) == name && !name.starts_with(TOKEN_PREFIX) && !name.contains("://")
+    !table::is_blank(name) && table::trimmed(name) == name && !tokens::is_token_or_url(name)
 }
 
 #[cfg(test)]

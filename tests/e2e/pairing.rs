@@ -160,3 +160,22 @@ fn a_sheet_that_cannot_be_opened_without_waiting_stops_no_session() {
     run(Command::new("mkfifo").arg(rig.path("codes.csv"))).exits(0);
     rig.start_until(&["connected"]).stop();
 }
+
+#[test]
+fn no_code_is_spent_while_the_sheet_of_tokens_is_cut_or_has_this_host_under_its_short_name() {
+    let cases = [("name,token,server\nrig.hpc.example,mw_ha", "half a copy"), ("rig,mw_a\n", "set name = \"rig\"")];
+    for_each_at_once(cases, |(sheet, advice)| {
+        let sandbox = Sandbox::start();
+        let mut rig = Rig::new(&sandbox.url);
+        let tokens = rig.path("tokens.csv");
+        fs::write(&tokens, sheet).unwrap();
+        rig.set("name", "rig.hpc.example").set("pairing.tokens_file", &tokens).set("pairing.codes", [sandbox.code()]);
+
+        let agent = rig.start();
+
+        agent.wait_for_warning(advice);
+        agent.wait_for_status("other advice", |status| status["reasons"].to_string().contains("about its sheet"));
+        assert!(rig.devices().is_empty());
+        assert_eq!(sandbox.pairings(), [0, 0]);
+    });
+}

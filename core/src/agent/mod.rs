@@ -313,6 +313,9 @@ impl Agent {
         let mut slots = if self.shutdown.is_none() { self.plan() } else { Vec::new() };
         if self.role == Role::Run {
             self.pairer.set_needs(slots.iter().filter_map(need_of).collect());
+            if self.out.warns_of_a_sheet() {
+                slots.iter_mut().for_each(Slot::blame_the_sheet);
+            }
         } else {
             for slot in &mut slots {
                 role::leave_closed(slot, &self.config.server.to_string(), self.storage.state());

@@ -57,6 +57,10 @@ impl Outbox {
         }
     }
 
+    pub fn warns_of_a_sheet(&self) -> bool {
+        [Topic::Codes, Topic::Tokens, Topic::TokenForName].iter().any(|topic| self.warnings.contains_key(topic))
+    }
+
     pub fn warnings(&self) -> Vec<String> {
         self.warnings.values().cloned().collect()
     }

@@ -55,8 +55,8 @@ pub(super) fn file_name(path: &str) -> &str {
 /// only if it looks like a file's name.
 fn name_to_show(comm: &str, file: &str) -> String {
     let is_plain = |c: char| c.is_alphanumeric() || "-_.+".contains(c);
-    // The cut may have split a character.
-    let start = comm.trim_end_matches(char::REPLACEMENT_CHARACTER);
+    // The cut may have split the last character.
+    let start = &comm[..comm.floor_char_boundary(comm.len().saturating_sub(1))];
     if Program::may_be_cut(comm) && file.starts_with(start) && file.chars().all(is_plain) {
         return printable_up_to(file, MAX_NAME_CHARS);
     }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use rustix::fs::OFlags;
 
 use crate::daemon::inbox::{Inbox, Input};
@@ -44,15 +45,19 @@ impl WatchedFile {
 
     /// Its path, if it must be read now. The path is followed anew each time, as Kubernetes swaps a link on the way.
     fn take_change(&mut self) -> Option<&Path> {
+        self.take_change_at(wall_time(), Instant::now())
+    }
+
+    fn take_change_at(&mut self, wall: Timestamp, now: Instant) -> Option<&Path> {
         let stamp = Stamp::of(&self.path);
         if Some(stamp) == self.stamp_when_read {
             self.unread = None;
             return None;
         }
         self.unread.take_if(|(earlier, _)| *earlier != stamp);
-        let (_, first_seen) = self.unread.get_or_insert((stamp, Instant::now()));
+        let (_, first_seen) = self.unread.get_or_insert((stamp, now));
         // A file server's clock may be ahead of ours, so our own wait counts too.
-        let quiet_for = stamp.age(wall_time()).max(first_seen.elapsed());
+        let quiet_for = stamp.age(wall).max(now - *first_seen);
         if quiet_for < quiet_needed(&self.path) {
             return None;
         }
@@ -167,4 +172,32 @@ fn empty_if_missing<T: Default>(error: &io::Error) -> Result<T, String> {
         return Ok(T::default());
     }
     Err(format!("cannot read it: {error}; it is read again when it changes"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sheet_is_read_once_it_is_at_rest_and_later_if_it_stops_within_a_line() {
+        let sheet = tempfile::NamedTempFile::new().unwrap();
+        let mut watched = WatchedFile::unread(sheet.path().to_owned());
+        let start = Instant::now();
+        // By this wall clock the file's change lies ahead, so only our own wait counts.
+        let mut is_read_at =
+            |second| watched.take_change_at(Timestamp::UNIX_EPOCH, start + Duration::from_secs(second)).is_some();
+
+        std::fs::write(&sheet, "name,token\nrig,mw_ha").unwrap();
+        assert_eq!([0, 1, 4].map(&mut is_read_at), [false; 3]);
+        std::fs::write(&sheet, "name,token\nrig,mw_half_no_more\n").unwrap();
+        assert_eq!([5, 6, 7].map(&mut is_read_at), [false, true, false]);
+        std::fs::write(&sheet, "rig,mw_typed_by_hand").unwrap();
+        assert_eq!([8, 12, 13].map(&mut is_read_at), [false, false, true]);
+    }
+
+    #[test]
+    fn a_sheet_that_is_old_is_read_at_the_first_look() {
+        let sheet = tempfile::NamedTempFile::new().unwrap();
+        assert!(WatchedFile::unread(sheet.path().to_owned()).take_change_at(Timestamp::MAX, Instant::now()).is_some());
+    }
 }

@@ -15,6 +15,7 @@ use crate::state::{Device, Owner, State};
 use crate::status::{GpuState, SessionState};
 
 const UNPAIRED: &str = "it has no token; run `meris-agent pair CODE`, or put a fresh code in pairing.codes_file";
+const UNPAIRED_BY_A_SHEET: &str = "it has no token; see the warning about its sheet, or run `meris-agent pair CODE`";
 const FOREIGN: &str = "its token was made for other GPUs, as on a cloned disk; run `meris-agent pair CODE` for a token \
                        of its own, or `meris-agent resume --adopt` if this is the same rig with new GPUs";
 const DRY_RUN: &str = "nothing is lent in a dry run; set lend.dry_run = false to lend";
@@ -39,6 +40,17 @@ pub struct Slot {
     pub want: Want,
     /// Which codes may pair it, if it wants a token.
     pub accepts: Option<Accepts>,
+}
+
+impl Slot {
+    /// A fresh code is no cure where a sheet has this host's line under another name, or can't be read.
+    pub fn blame_the_sheet(&mut self) {
+        if let Want::Wait(_, advice) = &mut self.want
+            && advice == UNPAIRED
+        {
+            *advice = UNPAIRED_BY_A_SHEET.into();
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
