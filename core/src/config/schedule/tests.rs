@@ -124,7 +124,7 @@ impl ModelWindow {
             days = format!("{days}-{}", names[(self.first_day + self.more_days) % 7]);
         }
         let end = (self.start + self.length) % 1440;
-        format!("{days} {}:{:02}-{}:{:02}", self.start / 60, self.start % 60, end / 60, end % 60)
+        format!("{days} {:02}:{:02}-{:02}:{:02}", self.start / 60, self.start % 60, end / 60, end % 60)
     }
 }
 
