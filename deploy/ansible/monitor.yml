@@ -1,11 +1,10 @@
 ---
-- name: List the agents for Prometheus, which rereads the list by itself
+- name: Tell Prometheus which agents to scrape, and how
   hosts: meris_prometheus
   become: true
   gather_facts: false
   tasks:
-    - name: Write the targets
-      ansible.builtin.template:
-        src: targets.json.j2
-        dest: "{{ meris_agent_targets_file | default('/etc/prometheus/meris-agent.targets.json') }}"
-        mode: "0644"
+    - name: Tell Prometheus which agents to scrape, and how
+      ansible.builtin.include_role:
+        name: meris_agent
+        tasks_from: monitor

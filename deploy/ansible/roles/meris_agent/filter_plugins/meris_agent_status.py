@@ -1,4 +1,4 @@
-"""Filters that read the answer of `meris-agent status --json`, from this version of the agent or an older one."""
+"""Filters that read the answer of `meris-agent status --json`."""
 
 from __future__ import annotations
 
@@ -40,18 +40,29 @@ def wants_code(status: Status) -> bool:
     return any(state in STATES_THAT_WANT_A_CODE for state in session_states(status))
 
 
+def wants_restart(status: Status) -> bool:
+    pending = status.get("config_pending")
+    return pending is not None and pending["action"] == "restart"
+
+
+def is_dry_run(status: Status) -> bool:
+    return bool(status.get("dry_run"))
+
+
 def came_back(status: Status, before: Status) -> bool:
     """After an install the agent must run, and be ready again if it was ready before."""
     if not is_running(status):
         return False
     if status["ready"] or not before["ready"]:
         return True
-    # A token belongs to one server and one mode, so after a change of either the host waits for pair.yml.
-    needs_new_tokens = status["server"] != before["server"] or status["mode"] != before["mode"]
+    # A token belongs to one server and one mode, and a dry run has none. After such a change the host waits for pair.yml.
+    needs_new_tokens = status["server"] != before["server"] or status["mode"] != before["mode"] or is_dry_run(before)
     return needs_new_tokens and wants_code(status)
 
 
 def verdict(status: Status) -> str:
+    if status["ready"] and is_dry_run(status):
+        return "dry run"
     if status["ready"]:
         return "ready"
     if is_drained(status):
@@ -64,9 +75,6 @@ def describe_gpus(status: Status) -> str:
     gpus = [gpu for gpu in status["gpus"] if gpu["monitored"]]
     if not gpus:
         return "GPUs: 0"
-    # Version 0.1 gives no states.
-    if "state" not in gpus[0]:
-        return f"GPUs: {len(gpus)}"
     counts = Counter(gpu["state"] for gpu in gpus)
     states = ", ".join(f"{count} {state}" for state, count in sorted(counts.items()))
     hours = sum(gpu["seconds_by_state"].get("offered", 0) for gpu in gpus) / 3600
@@ -98,6 +106,7 @@ class FilterModule:
             "meris_agent_parse_status": parse_status,
             "meris_agent_is_drained": is_drained,
             "meris_agent_wants_code": wants_code,
+            "meris_agent_wants_restart": wants_restart,
             "meris_agent_came_back": came_back,
             "meris_agent_status_lines": status_lines,
         }

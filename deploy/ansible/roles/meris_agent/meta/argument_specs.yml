@@ -10,6 +10,10 @@ argument_specs:
       meris_agent_package_dir:
         description: The folder on the control node that holds the .deb and .rpm files. By default, the project's dist/.
         type: path
+      meris_agent_public_key:
+        description: An OpenPGP public key, on the control node. A package is then installed only if that key signed its checksum.
+        type: path
+        default: ""
       meris_agent_config:
         description: The agent's settings, as in its TOML file. They override the role's own name and on_fatal.
         type: dict
@@ -20,6 +24,18 @@ argument_specs:
         default: {}
       meris_agent_tokens_file:
         description: The sheet of tokens, on the control node. It may be encrypted with ansible-vault. Each host gets only its own lines.
+        type: path
+        default: ""
+      meris_agent_metrics_token_file:
+        description: The metrics port's bearer token, on the control node. One for the whole fleet.
+        type: path
+        default: ""
+      meris_agent_metrics_tls_cert:
+        description: This host's certificate for the metrics port, on the control node.
+        type: path
+        default: ""
+      meris_agent_metrics_tls_key:
+        description: That certificate's key, on the control node.
         type: path
         default: ""
       meris_agent_slurm:
@@ -54,6 +70,32 @@ argument_specs:
   status:
     short_description: Prints one line for each host
     options: {}
+  hours:
+    short_description: Sums the GPU-hours in each host's history
+    options:
+      meris_agent_since:
+        description: The start of the range, as `meris-agent history` takes it.
+        type: str
+        default: 7d
+      meris_agent_until:
+        description: The end of the range. Empty means now.
+        type: str
+        default: ""
+  monitor:
+    short_description: Tells Prometheus which hosts of the group meris_agents to scrape, and how
+    options:
+      meris_agent_targets_file:
+        description: The list of agents to write. The scrape job, the token and the CA's certificate go beside it.
+        type: path
+        default: /etc/prometheus/meris-agent.targets.json
+      meris_agent_prometheus_group:
+        description: The group that may read the token.
+        type: str
+        default: prometheus
+      meris_agent_metrics_ca_file:
+        description: The CA that signed the agents' certificates, on the control node. It is read from the agents' variables.
+        type: path
+        default: ""
   export:
     short_description: Collects the hosts' tokens in one sheet
     options:
@@ -63,14 +105,14 @@ argument_specs:
         default: ""
   drain:
     short_description: Takes GPUs out of service, so that their driver can be upgraded
-    options: &cards
+    options: &gpus
       meris_agent_gpu:
         description: One GPU's id or PCI address. Empty means the whole host.
         type: str
         default: ""
   resume:
     short_description: Returns drained GPUs to service, except those that were released before the drain
-    options: *cards
+    options: *gpus
   remove:
     short_description: Removes the agent and its configuration
     options:

@@ -1,5 +1,5 @@
 ---
 - name: Take the GPUs out of service
-  ansible.builtin.include_tasks: cards.yml
+  ansible.builtin.include_tasks: gpus.yml
   vars:
     __meris_agent_command: release

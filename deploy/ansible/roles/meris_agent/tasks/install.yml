@@ -4,12 +4,17 @@
     msg: "meris_agent_config: {{ meris_agent_config | meris_agent_config_problems | join('; ') }}"
   when: meris_agent_config | meris_agent_config_problems | length > 0
 
-- name: Check that the sheet of tokens exists
+- name: Check that the control node has the files that are named
   ansible.builtin.fail:
-    msg: "meris_agent_tokens_file: the control node has no file {{ meris_agent_tokens_file }}; give its full path"
+    msg: "{{ item }}: the control node has no file {{ lookup('ansible.builtin.vars', item) }}; give its full path"
+  loop:
+    - meris_agent_tokens_file
+    - meris_agent_metrics_token_file
+    - meris_agent_metrics_tls_cert
+    - meris_agent_metrics_tls_key
   when:
-    - meris_agent_tokens_file | length > 0
-    - query('ansible.builtin.first_found', files=[meris_agent_tokens_file], skip=true) | length == 0
+    - lookup('ansible.builtin.vars', item) | length > 0
+    - query('ansible.builtin.first_found', files=[lookup('ansible.builtin.vars', item)], skip=true) | length == 0
 
 - name: Learn the package manager and the architecture
   ansible.builtin.setup:
@@ -30,6 +35,10 @@
   ansible.builtin.include_tasks: tokens.yml
   when: meris_agent_tokens_file | length > 0 and __meris_agent_has_package | bool
 
+- name: Close the metrics port to strangers
+  ansible.builtin.include_tasks: metrics.yml
+  when: __meris_agent_has_package | bool
+
 - name: Install the Slurm prolog and epilog
   ansible.builtin.include_tasks: slurm.yml
   when: meris_agent_slurm | bool and __meris_agent_has_package | bool
@@ -37,19 +46,6 @@
 - name: Write the config and the environment
   ansible.builtin.import_tasks: config.yml
 
-- name: Run the agent on that config
+- name: Run the agent on that config, except in check mode
   ansible.builtin.include_tasks: service.yml
-  when: __meris_agent_has_package | bool
-
-- name: See that the agent is back, except in check mode
   when: not ansible_check_mode
-  block:
-    - name: Wait until the agent is back
-      ansible.builtin.include_tasks: await.yml
-      vars:
-        __meris_agent_awaited: "{{ __meris_agent_came_back }}"
-
-    - name: Fail with the agent's reasons unless it is back
-      ansible.builtin.fail:
-        msg: "meris-agent did not come back: {{ __meris_agent_problems }}"
-      when: not __meris_agent_came_back | bool

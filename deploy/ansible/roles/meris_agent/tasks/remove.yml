@@ -4,6 +4,11 @@
     name: meris-agent
     state: absent
 
+- name: Lift the mask that an unfinished install left # noqa: command-instead-of-module
+  ansible.builtin.command:
+    cmd: systemctl unmask meris-agent.service
+    removes: /etc/systemd/system/meris-agent.service
+
 - name: Remove its config, and the tokens if asked
   ansible.builtin.file:
     path: "{{ item }}"

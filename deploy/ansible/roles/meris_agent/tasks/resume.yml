@@ -1,6 +1,6 @@
 ---
 - name: Return one GPU to service
-  ansible.builtin.include_tasks: cards.yml
+  ansible.builtin.include_tasks: gpus.yml
   vars:
     __meris_agent_command: resume
   when: meris_agent_gpu | length > 0

@@ -13,14 +13,11 @@
   when: __meris_agent_state_file.content is defined
   no_log: true
 
-# With nothing to resume, `resume` adopts a foreign token, and a clone would then evict its original.
 - name: Return every GPU to service
-  ansible.builtin.include_tasks: cards.yml
+  ansible.builtin.include_tasks: gpus.yml
   vars:
     __meris_agent_command: resume
-  when:
-    - __meris_agent_released.gpus | default([]) | length == 0
-    - __meris_agent_released.all | default(false)
+  when: __meris_agent_released.gpus | default([]) | length == 0
 
 # `resume` returns every GPU, so the agent is stopped until the bad ones are released again. It has no session to lose.
 # `resume --gpu` for each good one won't do, since that also makes the agent forget the GPU's faults.
