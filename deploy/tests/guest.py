@@ -33,8 +33,10 @@ def agent_status() -> Any:
     return json.loads(guest("meris-agent status --json || true"))
 
 
-def install_deb(deb: Path, *options: str) -> None:
-    guest(f"cat >/tmp/agent.deb; dpkg {' '.join(options)} --install /tmp/agent.deb </dev/null", stdin=deb.read_bytes())
+def install_deb(deb: Path, *options: str) -> str:
+    """What dpkg and the package's scripts said."""
+    install = f"dpkg {' '.join(options)} --install /tmp/agent.deb </dev/null 2>&1"
+    return guest(f"cat >/tmp/agent.deb; {install}", stdin=deb.read_bytes())
 
 
 @contextmanager

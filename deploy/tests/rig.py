@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
@@ -171,6 +172,17 @@ def query(expression: str) -> list[dict[str, str]]:
     return [series["metric"] for series in reply["data"]["result"]]
 
 
-def build_packages(folder: Path, version: str) -> None:
+def build_packages(folder: Path, version: str, formats: str = "deb") -> None:
     arch = run("dpkg", "--print-architecture").strip()
-    run("env", "XZ_LEVEL=0", DEPLOY / "packages/build", version, arch, BINARY, folder)
+    run("env", "XZ_LEVEL=0", f"FORMATS={formats}", DEPLOY / "packages/build", version, arch, BINARY, folder)
+
+
+def sign_release(folder: Path, public_key: Path) -> None:
+    """Signs the packages in `folder` with a new key, and saves its public half."""
+    # Not under `folder`, since the path of gpg's socket must be short.
+    with TemporaryDirectory() as home:
+        in_home = "env", f"GNUPGHOME={home}"
+        run(*in_home, "gpg", "--batch", "--passphrase=", "--quick-generate-key", "simulated", "rsa2048")
+        run(*in_home, DEPLOY / "sign", folder, "simulated")
+        public_key.write_text(run(*in_home, "gpg", "--armor", "--export"))
+        run(*in_home, "gpgconf", "--kill", "gpg-agent")

@@ -1,7 +1,11 @@
-"""A plugin with four idle simulated GPUs, whose device files are /dev/nvidia0 to /dev/nvidia3."""
+"""A plugin with four idle simulated GPUs, whose device files are /dev/nvidia0 to /dev/nvidia3.
+
+GPU N reports XID 79 while a file xid-N lies beside this one.
+"""
 
 import json
 import sys
+from pathlib import Path
 from typing import Any
 
 CARDS = ["0", "1", "2", "3"]
@@ -9,7 +13,8 @@ CARDS = ["0", "1", "2", "3"]
 
 def answer_for(op: str, card: str) -> dict[str, Any]:
     if op == "read":
-        return {"reading": {"compute_percent": 0, "memory_used_bytes": 0}}
+        xids = [79] if Path(__file__).with_name(f"xid-{card}").exists() else []
+        return {"reading": {"compute_percent": 0, "memory_used_bytes": 0, "xids": xids}}
     description = {
         "name": f"Simulated GPU {card}",
         "vendor": "nvidia",

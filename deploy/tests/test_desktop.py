@@ -49,11 +49,16 @@ def reasons_withheld(status):
     return [entry["reason"] for entry in gpu["withheld"]]
 
 
-@pytest.fixture(scope="module", autouse=True)
-def paired_machine(tmp_path_factory, sandbox):
+@pytest.fixture(scope="module")
+def deb(tmp_path_factory):
     folder = tmp_path_factory.mktemp("packages")
     build_packages(folder, VERSION)
     (deb,) = folder.glob("*.deb")
+    return deb
+
+
+@pytest.fixture(scope="module", autouse=True)
+def paired_machine(deb, sandbox):
     write(CONFIG, settings(sandbox))
     install_deb(deb, "--force-confold")
     guest("for user in member colleague; do useradd --create-home --groups meris-agent $user; done")
@@ -69,14 +74,43 @@ def test_a_member_of_the_group_sees_the_status_with_no_port_open():
     assert ":9477" not in guest("ss --listening --tcp --numeric")
 
 
-def test_a_member_pauses_without_sudo_and_another_ends_it(sandbox):
+def test_a_member_pauses_without_sudo_and_anothers_bare_unpause_leaves_that_alone(sandbox):
     with sandbox.keeps_token(HOST):
         as_user("member", "meris-agent pause --gpu 0 --reason gaming")
-
         assert not sandbox.device(HOST)["connected"]
-        assert "gaming" in as_user("colleague", "meris-agent status")
 
-        as_user("colleague", "meris-agent unpause")
+        as_user("colleague", "meris-agent pause --reason rendering; meris-agent unpause")
+
+        status = as_user("colleague", "meris-agent status")
+        assert "gaming" in status
+        assert "member" in status
+        assert "rendering" not in status
+        as_user("member", "meris-agent unpause")
+
+
+def test_the_service_sees_another_users_game_and_names_that_user(sandbox):
+    # A shell under the name and the arguments of the program in which Steam runs a game.
+    as_user("outsider", "cp /bin/sh reaper; echo 'sleep 600' >SteamLaunch")
+    game = "/home/outsider/reaper SteamLaunch AppId=620 -- portal2"
+    guest(f"systemd-run --unit=game --uid=outsider --working-directory=/home/outsider {game}")
+
+    eventually(lambda: agent_status()["gpus"][0]["busy_cause"] == "game", "the game to be seen", seconds=30)
+
+    assert "outsider" in as_user("member", "meris-agent status")
+    eventually(lambda: sandbox.device(HOST)["last_status"]["busy"], "the server to hear of it", seconds=30)
+    assert "outsider" not in json.dumps(sandbox.device(HOST))
+    guest("systemctl stop game")
+
+
+def test_a_member_reads_the_history_with_the_agent_running_or_stopped():
+    def reasons():
+        (gpu,) = json.loads(as_user("member", "meris-agent history --json"))["gpus"]
+        return {span["reason"] for span in gpu["spans"]}
+
+    assert {"paused", "game"} <= reasons()
+    guest("systemctl stop meris-agent")
+    assert {"paused", "game"} <= reasons()
+    guest("systemctl start meris-agent")
 
 
 def test_a_members_pause_while_the_agent_is_stopped_binds_the_next_agent(sandbox):
@@ -149,6 +183,43 @@ def test_a_reload_of_a_bad_file_fails_and_is_a_warning_in_the_journal(sandbox):
     assert sandbox.device(HOST)["connected"]
     assert sandbox.device(HOST)["connections"] == before
     write(CONFIG, settings(sandbox))
+
+
+def test_an_upgrade_that_refuses_the_config_leaves_the_old_agent_running(deb, sandbox):
+    pid = unit("MainPID")
+    write(CONFIG, settings(sandbox, more="busy.util_precent = 1"))
+
+    assert "util_precent" in install_deb(deb)
+
+    assert unit("MainPID") == pid
+    write(CONFIG, settings(sandbox))
+
+
+def test_a_reinstall_that_finds_tokens_but_no_settings_starts_nothing(deb, sandbox):
+    guest("dpkg --purge meris-agent")
+
+    assert "left its tokens and not its settings" in install_deb(deb)
+    # Nor does the upgrade after it.
+    install_deb(deb)
+
+    assert (unit("ActiveState"), unit("UnitFileState")) == ("inactive", "disabled")
+    write(CONFIG, settings(sandbox))
+    with sandbox.keeps_token(HOST):
+        guest("systemctl enable meris-agent; systemctl restart meris-agent")
+
+
+def test_the_service_stops_at_a_missing_config():
+    guest(f"mv {CONFIG} /tmp/agent.toml; systemctl restart meris-agent || true")
+
+    assert (unit("ActiveState"), unit("ExecMainStatus")) == ("failed", "2")
+    guest(f"mv /tmp/agent.toml {CONFIG}; systemctl start meris-agent")
+
+
+def test_the_package_has_examples_that_the_agent_accepts():
+    examples = "/usr/share/meris-agent/examples"
+
+    assert {"per-card.toml", "per-host.toml"} <= set(guest(f"ls {examples}").split())
+    guest(f"for file in {examples}/*; do meris-agent check --config $file --server http://127.0.0.1:1; done")
 
 
 def test_a_member_can_pause_in_a_state_folder_that_the_confined_agent_made(sandbox):

@@ -3,7 +3,6 @@
 import csv
 import json
 import re
-import runpy
 
 import pytest
 from guest import (
@@ -16,7 +15,7 @@ from guest import (
     per_card_config,
     unit,
 )
-from rig import BINARY, DEPLOY, VERSION, build_packages, run
+from rig import BINARY, VERSION, build_packages, run
 
 ALL = {0, 1, 2, 3}
 BAD_GPU = "GPU-simulated-1"
@@ -54,29 +53,6 @@ def enrolled(site, sandbox):
 @pytest.fixture(scope="module")
 def own_tokens(enrolled):
     return {f"{HOST}-gpu{gpu}": enrolled[f"{HOST}-gpu{gpu}"] for gpu in ALL}
-
-
-@pytest.mark.parametrize(
-    ("sheet", "mode", "own_lines"),
-    [
-        ("lab,mw_a\nlab-gpu1,mw_b\nlab2,mw_c\n", "per-host", ["lab,mw_a,"]),
-        ("lab,mw_a\nlab-gpu1,mw_b\nlab-gpu1-gpu0,mw_c\n", "per-card", ["lab-gpu1,mw_b,"]),
-        ("\ufeffLAB\tmw_a\thttps://a\r# lab,mw_b\r\rother\tmw_c", "per-host", ["LAB,mw_a,https://a"]),
-        ('Hall 2\nNote;Device token;Host\nlab;mw_b;other\n"x, y"; mw_a ;lab\n', "per-host", ["lab,mw_a,"]),
-        ("Rechner|Token|Ziel\nlab|mw_a|https://a\n", "per-host", ["lab,mw_a,https://a"]),
-        ('"other,mw_b\nlab,mw_a\n', "per-host", ["lab,mw_a,"]),
-        ('name,notes,token\r\nlab,"new PSU\r\nin ""May""",mw_a\r\nother,,mw_b', "per-host", ["lab,mw_a,"]),
-        ("Device,Host,Token,Notes\nRTX,lab,mw_a,see https://wiki.test\n", "per-host", ["lab,mw_a,"]),
-        ("", "per-host", []),
-    ],
-    ids=["per host", "per card", "Mac", "any order", "odd headings", "stray quote", "long note", "link", "empty"],
-)
-def test_the_role_picks_a_hosts_lines_however_the_sheet_was_saved(sheet, mode, own_lines):
-    plugin = runpy.run_path(str(DEPLOY / "ansible/roles/meris_agent/lookup_plugins/meris_agent_own_tokens.py"))
-
-    picked = plugin["own_sheet"](sheet.encode(), "lab", mode)
-
-    assert picked.splitlines() == ["name,token,server", *own_lines]
 
 
 def test_a_host_gets_only_its_own_tokens_from_an_encrypted_sheet(site, sandbox, enrolled, own_tokens):

@@ -34,7 +34,7 @@ ALERTS = {rule["alert"]: rule for rule in RULES if "alert" in rule}
 SCRAPE_SECONDS = 60
 # What Grafana assumes unless the data source or the query says otherwise.
 GRAFANA_SCRAPE_SECONDS = 15
-PORTS = {"packaged": 9477, "healthy": 9478, "paused": 9479, "faulty": 9480, "no-driver": 9481}
+PORTS = {"packaged": 9477, "healthy": 9478, "paused": 9479, "faulty": 9480, "no-driver": 9481, "dry-run": 9482}
 
 
 def flags(sandbox, name, config):
@@ -80,6 +80,8 @@ def start_agents(stack, sandbox):
     sandbox.await_status("paused")
     run(BINARY, "pause", *flags(sandbox, "paused", empty))
 
+    stack.enter_context(agent(sandbox, "dry-run", empty, *good_card, "lend.dry_run=true"))
+
     simulate_card_without_driver(folder / "no-driver-sys")
     unreadable_card = ["telemetry.backends=sysfs", f"telemetry.sysfs_root={folder}/no-driver-sys"]
     stack.enter_context(agent(sandbox, "no-driver", empty, *unreadable_card))
@@ -87,7 +89,8 @@ def start_agents(stack, sandbox):
     config = folder / "faulty.toml"
     command = json.dumps([sys.executable, str(DEPLOY / "tests/faulty_card.py")])
     config.write_text(f'[telemetry]\nbackends = ["faulty"]\nplugins = [{{name = "faulty", command = {command}}}]')
-    stack.enter_context(agent(sandbox, "faulty", config, f"kubernetes.socket={folder}/kubernetes.sock"))
+    broken_rules = [f"kubernetes.socket={folder}/kubernetes.sock", f"lend.check={folder}/no-such-program"]
+    stack.enter_context(agent(sandbox, "faulty", config, *broken_rules))
     eventually(lambda: status("faulty")["sessions"], "the faulty host's session")
     config.write_text("not TOML")
     os.kill(status("faulty")["pid"], signal.SIGHUP)
@@ -105,11 +108,11 @@ def prometheus_config(folder):
 
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
-    """Five hosts, each scraped at least twice.
+    """Six hosts, each scraped at least twice.
 
     - `packaged` runs on the .deb's binary and config, and the server removes it after its first scrape.
-    - `healthy` offers its card, and `paused` withholds its own.
-    - `faulty` has a failing card, no kubelet, and a broken config that it was told to reload.
+    - `healthy` offers its card, `paused` withholds its own, and `dry-run` would offer its own.
+    - `faulty` has a failing card, no kubelet, a check that can't start, and a broken config that it was told to reload.
     - `no-driver` has an NVIDIA card that shows only on the PCI bus.
     """
     folder = tmp_path_factory.mktemp("fleet")
@@ -164,12 +167,20 @@ def test_the_panels_count_a_card_as_offered_only_while_the_server_has_it(fleet):
     for value, option in mapping["options"].items():
         for series in query(f"({timeline}) == {value}"):
             shown[series["instance"]] = option["text"]
-    assert shown == {"packaged": "offline", "healthy": "offered", "paused": "withheld", "faulty": "withheld"}
+    assert shown == {
+        "packaged": "offline",
+        "healthy": "offered",
+        "paused": "withheld",
+        "faulty": "withheld",
+        "dry-run": "dry_run",
+    }
 
 
 def test_every_metric_in_a_rule_or_a_panel_exists(fleet):
     expressions = [rule["expr"] for rule in RULES] + [target["expr"] for _, target in TARGETS]
     used = set(re.findall(r"meris_\w+", " ".join(expressions)))
+    # Only a node of a pool has this one, and the suite `kubernetes` sees it there.
+    used.remove("meris_token_pool_exhausted")
 
     assert used - {series["__name__"] for series in query('{__name__=~"meris_.+"}')} == set()
 
@@ -182,10 +193,9 @@ def test_a_close_with_4001_fires_the_removed_alert_and_no_other_for_that_host(fl
     assert query('ALERTS{severity="critical"}') == []
 
 
-def test_a_failing_host_raises_its_alerts(fleet):
+def test_a_failing_host_raises_one_alert_for_each_cause(fleet):
     assert alerts_of("faulty") == {
-        "MerisGpuXid",
-        "MerisGpuUncorrectedEcc",
+        "MerisCheckCannotStart",
         "MerisGpuOverheating",
         "MerisGpuWithheldForFault",
         "MerisKubeletSilent",
@@ -197,14 +207,15 @@ def test_a_host_that_can_read_no_card_raises_one_alert(fleet):
     assert alerts_of("no-driver") == {"MerisNoReadableGpu"}
 
 
-def test_a_paused_host_never_raises_an_alert(fleet):
-    assert query('count_over_time(ALERTS{instance="paused"}[1h])') == []
+def test_neither_a_pause_nor_a_dry_run_ever_raises_an_alert(fleet):
+    assert query('count_over_time(ALERTS{instance=~"paused|dry-run"}[1h])') == []
 
 
 def test_every_alert_links_to_its_runbook_entry_and_has_a_rule_test():
     manual = (DEPLOY.parent / "docs/monitoring.md").read_text()
+    rule_tests = "".join(file.read_text() for file in (DEPLOY / "prometheus").glob("*.test.yml"))
 
     assert set(re.findall(r"^### (Meris\w+)", manual, re.MULTILINE)) == set(ALERTS)
-    assert set(re.findall(r"Meris\w+", (DEPLOY / "prometheus/rules.test.yml").read_text())) == set(ALERTS)
+    assert set(re.findall(r"Meris\w+", rule_tests)) == set(ALERTS)
     for name, rule in ALERTS.items():
         assert rule["annotations"]["runbook_url"] == f"docs/monitoring.md#{name.lower()}"
