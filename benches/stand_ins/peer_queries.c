@@ -15,5 +15,3 @@ int nvmlDeviceGetPcieThroughput(void *card, int direction, unsigned *kib) { retu
 int nvmlDeviceGetPowerManagementLimit(void *card, unsigned *milliwatts) { return give(milliwatts, 450000); }
 int nvmlDeviceGetComputeRunningProcesses(void *card, unsigned *count, void *list) { return give(count, 0); }
 int nvmlDeviceGetGraphicsRunningProcesses(void *card, unsigned *count, void *list) { return give(count, 0); }
-
-/* all-smi keeps the thresholds once it has any, and otherwise asks again on every reading. */
