@@ -37,6 +37,9 @@ pub fn parse(path: &Path, text: &str) -> Result<Dict, ConfigError> {
         let offset = text.floor_char_boundary(error.span().map_or(0, |span| span.start));
         not_toml(offset, syntax_problem(&text[offset..], error.message()))
     })?;
+    if let Some(quoted) = table.keys().find(|name| name.contains('.') && Key::at(name).is_some()) {
+        return Err(ConfigError(format!("`{quoted}` in {} is in quotes; write it without them", path.display())));
+    }
     for key in Key::all() {
         if let Some(value) = value_at(&mut table, &key.path) {
             values::normalize(key, value);

@@ -67,6 +67,11 @@ fn an_unknown_key_is_named_with_the_nearest_real_one() {
 }
 
 #[test]
+fn a_key_in_quotes_is_named_as_such() {
+    assert!(refusal("'busy.window' = '3s'", &[]).contains("is in quotes"));
+}
+
+#[test]
 fn a_list_in_place_of_a_table_is_refused() {
     for file in ["gpus = [[], []]", "[[lend]]\nschedule = 'Sat'"] {
         assert!(refusal(file, &[]).ends_with("found a list; set it to a table of keys"), "{file}");
@@ -354,6 +359,7 @@ fn a_rule_that_is_unclear_is_refused_by_its_number_with_the_cause() {
         ("match = []\nbusy.jobs = false", "give it `match`, `model` or both"),
         ("model = ' '", "`model` is empty"),
         ("match = '0000:01:00.0'", "`match` is not a list"),
+        ("model = 3090", "put it in quotes"),
         ("match = ['0']", "index"),
         ("modle = 'H100'", "unknown key `modle`"),
         ("model = 'H100'\nschedule = 'Sat'", "the nearest is `lend.schedule`"),

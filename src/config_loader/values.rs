@@ -176,6 +176,9 @@ pub fn check_rule(rule: &Value) -> Result<(), String> {
         let Some(key) = key_in_rule(name) else { continue };
         check(key, value).map_err(|problem| format!("`{name}`: {problem}; set it to {}", key.declared.takes))?;
     }
+    if rule.get("model").is_some_and(|model| model.as_str().is_none()) {
+        return Err("`model` is not text; put it in quotes, as in \"3090\"".into());
+    }
     if rule.get("match").is_some_and(|selectors| selectors.as_array().is_none()) {
         return Err("`match` is not a list; write it in brackets, as in [\"0000:01:00.0\"]".into());
     }
