@@ -163,7 +163,7 @@ fn a_sheet_that_cannot_be_opened_without_waiting_stops_no_session() {
 
 #[test]
 fn no_code_is_spent_while_the_sheet_of_tokens_is_cut_or_has_this_host_under_its_short_name() {
-    let cases = [("name,token,server\nrig.hpc.example,mw_ha", "half a copy"), ("rig,mw_a\n", "set name = \"rig\"")];
+    let cases = [("name,token,server\nrig.hpc.example,mw_ha", "half a copy"), ("rig,mw_a\n", "line 1 is for rig, and")];
     for_each_at_once(cases, |(sheet, advice)| {
         let sandbox = Sandbox::start();
         let mut rig = Rig::new(&sandbox.url);
