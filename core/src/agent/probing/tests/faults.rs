@@ -87,9 +87,9 @@ fn a_gpu_that_cannot_be_opened_keeps_its_reason_and_starts_the_fallback() {
     host.plug("nvml", gpu(1));
     host.script("nvml", 1).fault = Some(Fault::Lost);
     host.run(1.5);
-    let state = &host.inventory.gpus["0000:01:00.0"];
-    assert!(state.why_not_lendable().unwrap().contains("fell off"), "{:?}", state.problem);
-    assert_eq!(state.passed_over().map(|reason| reason.name()), Some("unreadable"));
+    let found = &host.inventory.gpus["0000:01:00.0"];
+    assert!(found.why_not_lendable().unwrap().contains("fell off"), "{:?}", found.problem);
+    assert_eq!(found.passed_over().map(|reason| reason.name()), Some("unreadable"));
     assert!(host.inventory.sources[0].summary().contains("can't identify 1: it fell off"));
 
     host.plug("nvidia-smi", gpu(1));
@@ -150,6 +150,6 @@ fn an_xid_that_several_children_see_counts_once() {
 }
 
 fn blamed(host: &Harness) -> Vec<&str> {
-    let failing = host.inventory.gpus.iter().filter(|(_, state)| state.problem.is_some());
+    let failing = host.inventory.gpus.iter().filter(|(_, gpu)| gpu.problem.is_some());
     failing.map(|(id, _)| id.as_str()).collect()
 }

@@ -102,8 +102,8 @@ fn xids_add_up_and_impossible_values_are_unknown() {
     host.script("nvml", 1).reading = reading(65535.0);
     host.script("nvml", 1).reading.xids = vec![79];
     host.run(2.5);
-    let state = &host.inventory.gpus["GPU-1"];
-    assert_eq!((state.xids[&79], load(&host, "GPU-1")), (3, None));
+    let found = &host.inventory.gpus["GPU-1"];
+    assert_eq!((found.xids[&79], load(&host, "GPU-1")), (3, None));
 }
 
 #[test]
@@ -145,7 +145,7 @@ fn a_gpu_is_replaced_only_while_another_is_the_latest_at_its_address() {
         }
         host.restart_agent();
         host.run(1.0);
-        let replaced = host.inventory.gpus.iter().filter(|(_, state)| state.replaced);
+        let replaced = host.inventory.gpus.iter().filter(|(_, gpu)| gpu.replaced);
         replaced.map(|(id, _)| id.clone()).collect::<Vec<_>>()
     };
     let mut host = nvml(1);

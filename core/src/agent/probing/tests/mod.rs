@@ -33,7 +33,7 @@ fn load(host: &Harness, id: &str) -> Option<f64> {
 }
 
 fn lent(host: &Harness) -> Vec<&str> {
-    host.inventory.gpus.iter().filter(|(_, state)| state.is_lendable()).map(|(id, _)| id.as_str()).collect()
+    host.inventory.gpus.iter().filter(|(_, gpu)| gpu.is_lendable()).map(|(id, _)| id.as_str()).collect()
 }
 
 fn reader<'a>(host: &'a Harness, id: &str) -> &'a str {
