@@ -66,8 +66,12 @@ fn a_gpu_that_is_down_keeps_its_line_until_it_is_unpaired() {
     export().exits(0);
     let before = fs::read_to_string(&file).unwrap();
 
+    // While the driver lists it, the others keep their numbers.
     rig.gpus(&["card fault=lost", "card", "card"]);
+    export().exits(0);
+    assert_eq!(fs::read_to_string(&file).unwrap(), before);
 
+    rig.gpus(&["card bus=2", "card bus=3"]);
     export().exits(1).says(&["line 2 would lose the token", "unpair --gpu"]);
     assert_eq!(fs::read_to_string(&file).unwrap(), before);
     rig.run(&["unpair", "--gpu", &gpu_id(1)]).exits(0);

@@ -75,6 +75,12 @@ impl Lending {
         if standing.busy.cause.is_some() { GpuState::Busy } else { GpuState::Offered }
     }
 
+    /// Its processes are being looked up for the first time, which takes a moment at each start.
+    pub fn awaits_only_a_lookup(&self, id: &str) -> bool {
+        let Some(Standing { holds, .. }) = self.gpus.get(id) else { return false };
+        holds.len() == 1 && holds.get(&Reason::Busy).is_some_and(|hold| !hold.has_a_known_cause())
+    }
+
     pub fn standing(&self, id: &str) -> Option<&Standing> {
         self.gpus.get(id)
     }

@@ -200,8 +200,10 @@ impl<'a> Planner<'a> {
                 gpus.push(&gpu.description);
             }
         }
+        let is_about_to_lend = || group.gpus.iter().any(|(id, _)| self.lending.awaits_only_a_lookup(id));
         match hello_gpu(&gpus) {
             Some(hello) => Want::Lend(Offer { token: token.clone(), gpu: hello, gpus: ids }),
+            None if is_about_to_lend() => Want::Wait(SessionState::Connecting, String::new()),
             // The view adds the reasons, whose figures would otherwise fill the log.
             None => Want::Wait(SessionState::Withheld, String::new()),
         }

@@ -132,3 +132,23 @@ fn a_dry_run_spends_no_code_opens_no_session_and_reloads_both_ways() {
     world.reload(|config| config.lend.dry_run = true);
     assert_eq!(world.offered_after(0.1), [0; 0]);
 }
+
+#[test]
+fn the_first_lookup_at_a_start_does_not_show_as_a_withheld_session() {
+    let mut world = online(Mode::PerCard);
+    world.start_job(2, 70);
+    // These two rules take longer to answer, and do withhold meanwhile.
+    world.config.lend.check.clear();
+    world.config.kubernetes.socket = None;
+    world.restart();
+    let mut states_meanwhile = Vec::new();
+    for _ in 0..2000 {
+        world.wait(at(0.0005)).unwrap();
+        if world.agent.lending.awaits_only_a_lookup("GPU-2") {
+            states_meanwhile.extend(world.view().sessions.get(1).map(|session| session.state.name().to_owned()));
+        }
+    }
+    states_meanwhile.dedup();
+    assert_eq!(states_meanwhile, ["connecting"]);
+    assert_eq!(world.free_after(3.0), [1, 3]);
+}
