@@ -16,7 +16,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: meris-agent
     app.kubernetes.io/name: meris-agent
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 automountServiceAccountToken: false
 ---
 # Source: meris-agent/templates/configmap.yaml
@@ -28,7 +28,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: meris-agent
     app.kubernetes.io/name: meris-agent
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 data:
   agent.toml: |
     on_fatal = "hold"
@@ -49,7 +49,7 @@ metadata:
   labels:
     app.kubernetes.io/name: meris-agent
     app.kubernetes.io/instance: "meris-agent"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - apiGroups: [""]
     resources: [nodes]
@@ -63,7 +63,7 @@ metadata:
   labels:
     app.kubernetes.io/name: meris-agent
     app.kubernetes.io/instance: "meris-agent"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -82,7 +82,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: meris-agent
     app.kubernetes.io/name: meris-agent
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 rules:
   - apiGroups: [""]
     resources: [events]
@@ -97,7 +97,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: meris-agent
     app.kubernetes.io/name: meris-agent
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -116,7 +116,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: meris-agent
     app.kubernetes.io/name: meris-agent
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   selector:
     matchLabels:
@@ -135,7 +135,7 @@ spec:
         app.kubernetes.io/component: nvidia
         app.kubernetes.io/instance: meris-agent
         app.kubernetes.io/name: meris-agent
-        app.kubernetes.io/version: 0.2.0
+        app.kubernetes.io/version: 0.3.0
       annotations:
         checksum/config: 658cad7bc73e19d2b6caa7918c5c0375bc49e7cfa453568f8ece57939c6da357
         kubectl.kubernetes.io/default-container: agent
@@ -185,7 +185,7 @@ spec:
       initContainers:
         # The kubelet creates the hostPath for root, and fsGroup doesn't apply to it.
         - name: own-state
-          image: "localhost/meris-agent:0.2.0"
+          image: "localhost/meris-agent:0.3.0"
           imagePullPolicy: IfNotPresent
           command: [chown, "65532:65532", /var/lib/meris-agent]
           securityContext:
@@ -207,7 +207,7 @@ spec:
               mountPath: /var/lib/meris-agent
       containers:
         - name: agent
-          image: "localhost/meris-agent:0.2.0"
+          image: "localhost/meris-agent:0.3.0"
           imagePullPolicy: IfNotPresent
           env:
             - name: MERIS_NAME
@@ -255,7 +255,7 @@ spec:
             - name: agent-socket
               mountPath: /run/meris-agent
         - name: watcher
-          image: "localhost/meris-agent:0.2.0"
+          image: "localhost/meris-agent:0.3.0"
           imagePullPolicy: IfNotPresent
           command: [/usr/bin/meris-agent-kubernetes]
           args:
@@ -348,7 +348,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: meris-agent
     app.kubernetes.io/name: meris-agent
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   selector:
     matchLabels:
@@ -367,7 +367,7 @@ spec:
         app.kubernetes.io/component: amd
         app.kubernetes.io/instance: meris-agent
         app.kubernetes.io/name: meris-agent
-        app.kubernetes.io/version: 0.2.0
+        app.kubernetes.io/version: 0.3.0
       annotations:
         checksum/config: 658cad7bc73e19d2b6caa7918c5c0375bc49e7cfa453568f8ece57939c6da357
         kubectl.kubernetes.io/default-container: agent
@@ -410,7 +410,7 @@ spec:
       initContainers:
         # The kubelet creates the hostPath for root, and fsGroup doesn't apply to it.
         - name: own-state
-          image: "localhost/meris-agent:0.2.0"
+          image: "localhost/meris-agent:0.3.0"
           imagePullPolicy: IfNotPresent
           command: [chown, "65532:65532", /var/lib/meris-agent]
           securityContext:
@@ -432,7 +432,7 @@ spec:
               mountPath: /var/lib/meris-agent
       containers:
         - name: agent
-          image: "localhost/meris-agent:0.2.0"
+          image: "localhost/meris-agent:0.3.0"
           imagePullPolicy: IfNotPresent
           env:
             - name: MERIS_NAME
@@ -475,7 +475,7 @@ spec:
             - name: agent-socket
               mountPath: /run/meris-agent
         - name: watcher
-          image: "localhost/meris-agent:0.2.0"
+          image: "localhost/meris-agent:0.3.0"
           imagePullPolicy: IfNotPresent
           command: [/usr/bin/meris-agent-kubernetes]
           args:

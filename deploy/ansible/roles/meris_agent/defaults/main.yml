@@ -1,6 +1,6 @@
 ---
 # meta/argument_specs.yml describes each.
-meris_agent_version: 0.2.0
+meris_agent_version: 0.3.0
 meris_agent_package_dir: "{{ playbook_dir }}/../../dist"
 meris_agent_public_key: ""
 meris_agent_config: {}

@@ -6,7 +6,7 @@ argument_specs:
       meris_agent_version:
         description: The version to install. Change it to upgrade.
         type: str
-        default: 0.2.0
+        default: 0.3.0
       meris_agent_package_dir:
         description: The folder on the control node that holds the .deb and .rpm files. By default, the project's dist/.
         type: path
