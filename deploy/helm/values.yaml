@@ -42,6 +42,8 @@ yieldToPods: true
 watchNode: true
 # The watcher records Events when the agent needs an operator. Creates a Role to do so.
 events: true
+# Lets the agent see the node's processes, to name a job and to match busy.programs. Jobs count without it.
+hostPID: false
 
 # The second container, which does the work of yieldToPods and watchNode. With both off, there is none.
 watcher:

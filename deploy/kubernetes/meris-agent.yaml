@@ -141,6 +141,8 @@ spec:
         kubectl.kubernetes.io/default-container: agent
     spec:
       serviceAccountName: meris-agent
+      # The API server fills in this older name of the field. Unless Helm has set it too, it outlives the account.
+      serviceAccount: meris-agent
       automountServiceAccountToken: false
       enableServiceLinks: false
       # The agent waits up to 25 s for the reply to a code that it has sent.
@@ -373,6 +375,8 @@ spec:
         kubectl.kubernetes.io/default-container: agent
     spec:
       serviceAccountName: meris-agent
+      # The API server fills in this older name of the field. Unless Helm has set it too, it outlives the account.
+      serviceAccount: meris-agent
       automountServiceAccountToken: false
       enableServiceLinks: false
       # The agent waits up to 25 s for the reply to a code that it has sent.

@@ -184,6 +184,7 @@ def test_labels_digest_init_containers_and_readiness_reach_the_pod():
 
     assert template["metadata"]["labels"]["team"] == "research"
     assert template["metadata"]["labels"]["app.kubernetes.io/name"] == "meris-agent"
+    assert template["spec"]["hostPID"]
     own_state, wait = template["spec"]["initContainers"]
     agent, watcher = template["spec"]["containers"]
     assert wait == OPTIONAL["extraInitContainers"][0]

@@ -8,6 +8,7 @@ metrics:
   tokenSecretName: my-token
   tlsSecretName: my-tls
 watchNode: true
+hostPID: true
 watcher:
   kubeletRootDir: /var/lib/k0s/kubelet
   ignoreClaimsIn: [gpu-operator]

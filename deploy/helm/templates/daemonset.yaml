@@ -34,8 +34,13 @@ spec:
     spec:
       {{- if include "meris-agent.usesApiServer" $ }}
       serviceAccountName: {{ include "meris-agent.name" $ }}
+      # The API server fills in this older name of the field. Unless Helm has set it too, it outlives the account.
+      serviceAccount: {{ include "meris-agent.name" $ }}
       {{- end }}
       automountServiceAccountToken: false
+      {{- if $.Values.hostPID }}
+      hostPID: true
+      {{- end }}
       enableServiceLinks: false
       # The agent waits up to 25 s for the reply to a code that it has sent.
       terminationGracePeriodSeconds: 30
