@@ -9,6 +9,10 @@ use std::time::Duration;
 
 /// Room for the strings of one entry in the user database.
 const ACCOUNT_BYTES: usize = 16 << 10;
+/// The kernel's `PID_MAX_LIMIT`.
+const PID_LIMIT: libc::pid_t = 1 << 22;
+/// The kernel's `CPUCLOCK_SCHED`.
+const CLOCK_OF_SCHEDULED_TIME: libc::clockid_t = 2;
 
 #[cfg(target_env = "gnu")]
 mod glibc {
@@ -68,12 +72,12 @@ pub fn account(uid: u32) -> Option<Account> {
 /// The CPU time that a process has used. `None` if there is no such process, as for the id of a further thread.
 pub fn cpu_time(pid: u32) -> Option<Duration> {
     // To the kernel, 0 means the caller.
-    let pid = libc::pid_t::try_from(pid).ok().filter(|pid| *pid > 0)?;
-    let mut clock = 0;
+    let pid = libc::pid_t::try_from(pid).ok().filter(|pid| (1..PID_LIMIT).contains(pid))?;
+    // This is Linux's number for that process's clock. `clock_getcpuclockid` gives the same, for one more system call.
+    let clock = (!pid << 3) | CLOCK_OF_SCHEDULED_TIME;
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: each call only writes to the one variable that it is given.
-    let is_known =
-        unsafe { libc::clock_getcpuclockid(pid, &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0 };
+    // SAFETY: it only writes to `time`.
+    let is_known = unsafe { libc::clock_gettime(clock, &mut time) } == 0;
     if is_known { Some(Duration::new(time.tv_sec as u64, time.tv_nsec as u32)) } else { None }
 }
 

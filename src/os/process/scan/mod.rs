@@ -78,13 +78,11 @@ impl Scanner {
         }
         self.question = question;
 
-        let mut pids: BTreeSet<u32> = self.question.holders.iter().chain(self.kept.keys()).copied().collect();
-        let turn = self.looks % LOOKS_PER_SWEEP;
-        pids.extend(self.seen.keys().filter(|pid| *pid % LOOKS_PER_SWEEP == turn));
         let new_pids = self.recent_pids();
-        pids.extend(&new_pids);
+        let turn = self.looks % LOOKS_PER_SWEEP;
+        let mut pids: Vec<u32> = self.seen.keys().copied().filter(|pid| pid % LOOKS_PER_SWEEP == turn).collect();
+        pids.extend(self.question.holders.iter().chain(self.kept.keys()).chain(&new_pids));
         for pid in pids {
-            self.progress.begin(pid);
             self.update(pid, new_pids.contains(&pid));
         }
         self.kept.retain(|pid, it| self.question.holders.contains(pid) || self.question.searches_for(&it.program));
@@ -208,6 +206,7 @@ impl Scanner {
 
     /// After one hang we spare a process's command line, and after a second all of it.
     fn stat(&self, pid: u32) -> Option<Stat> {
+        self.progress.begin(pid);
         if self.times_stuck_on(pid) > 1 { None } else { self.folder.stat(pid) }
     }
 
@@ -234,7 +233,6 @@ impl Scanner {
     }
 
     fn parent(&self, pid: u32) -> Option<u32> {
-        self.progress.begin(pid);
         self.stat(pid).map(|stat| stat.parent).filter(|parent| *parent != 0)
     }
 }
