@@ -247,12 +247,14 @@ def test_a_reinstall_lends_nothing_until_its_settings_are_written_and_checked(si
     guest("systemctl reset-failed meris-agent")
     assert site.changes("remove.yml") > 0
     before = sandbox.device(HOST)["connections"]
+    starts = "journalctl --unit=meris-agent --output=cat | grep --count ^Starting"
+    starts_before = guest(starts)
     # The package alone would start on this.
     guest("mkdir /etc/meris-agent; cat >/etc/meris-agent/agent.toml", stdin=f'server = "{sandbox.url}"'.encode())
     paused_by_rule = site.config | {"lend": {"check": ["/bin/false"]}}
 
     assert "busy.window" in site.failure("install.yml", meris_agent_config=paused_by_rule | {"busy.window": "soon"})
-    assert (unit("ActiveState"), unit("UnitFileState"), unit("ExecMainPID")) == ("inactive", "masked", "0")
+    assert (unit("ActiveState"), unit("UnitFileState"), guest(starts)) == ("inactive", "masked", starts_before)
 
     assert site.changes("install.yml", meris_agent_config=paused_by_rule) > 0
     eventually(lambda: [gpu["state"] for gpu in agent_status()["gpus"]] == ["withheld"], "the rule")
