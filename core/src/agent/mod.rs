@@ -47,7 +47,7 @@ use crate::state::{Change, Pauses, State, XidFault};
 use crate::status::{BackendReport, GpuReport, Status};
 
 /// Readings and connection events come in bursts, one for each GPU. A burst gets one review, this long after its
-/// start, so that the cost grows with the number of GPUs and not with its square.
+/// start at the latest, so that the cost grows with the number of GPUs and not with its square.
 const BURST: Duration = Duration::from_millis(25);
 const SHUTDOWN_DEADLINE: Duration = Duration::from_millis(1500);
 /// While a token is at stake: the 20 s that a pairing reply may take, and time to save it.
@@ -84,6 +84,15 @@ pub struct Agent {
     /// Set while events wait for their review.
     review_at: Option<Duration>,
     shutdown: Option<Shutdown>,
+}
+
+/// When everything is worked out again after an event.
+enum Review {
+    Now,
+    /// Once no backend owes an answer, or else at the end of the burst.
+    AfterTheReadings,
+    AfterTheBurst,
+    Needless,
 }
 
 #[derive(Clone, Copy)]
@@ -128,22 +137,30 @@ impl Agent {
 
     /// When the next `Event::Tick` is due. It is never more than a second away.
     pub fn deadline(&self) -> Duration {
-        let shutdown = self.shutdown.map(|shutdown| self.exit_deadline(shutdown));
         let reading =
             if self.reads_gpus() { self.prober.deadline(&self.config) } else { self.uptime + Duration::from_secs(1) };
+        self.review_deadline().map_or(reading, |review| review.min(reading))
+    }
+
+    /// The next deadline that isn't the prober's.
+    fn review_deadline(&self) -> Option<Duration> {
+        let shutdown = self.shutdown.map(|shutdown| self.exit_deadline(shutdown));
         let lookup = self.lending.deadline(self.uptime);
-        let others = [self.sessions.deadline(), self.pairer.deadline(self.uptime), lookup, self.review_at, shutdown];
-        others.into_iter().flatten().fold(reading, Duration::min)
+        let deadlines = [self.sessions.deadline(), self.pairer.deadline(self.uptime), lookup, self.review_at, shutdown];
+        deadlines.into_iter().flatten().min()
     }
 
     pub fn handle(&mut self, now: Now, event: Event) -> Vec<Command> {
+        let review = self.review_for(now, &event);
         self.uptime = now.uptime;
-        let comes_in_bursts = matches!(event, Event::Probe(_) | Event::ProcessesFound(_) | Event::Connection(..));
         self.take_in(now, event);
-        if comes_in_bursts {
-            self.review_at.get_or_insert(now.uptime + BURST);
-        } else {
-            self.review(now);
+        match review {
+            Review::Needless => {}
+            Review::AfterTheReadings if !self.prober.awaits_answers() => self.review(now),
+            Review::AfterTheReadings | Review::AfterTheBurst => {
+                self.review_at.get_or_insert(now.uptime + BURST);
+            }
+            Review::Now => self.review(now),
         }
         self.out.take_commands()
     }
@@ -190,10 +207,22 @@ impl Agent {
         }
     }
 
+    /// A review is most of an idle agent's work, so a quiet second has only one: when its readings are in.
+    fn review_for(&self, now: Now, event: &Event) -> Review {
+        match event {
+            Event::Tick if self.review_deadline().is_some_and(|deadline| deadline <= now.uptime) => Review::Now,
+            Event::Tick => Review::AfterTheReadings,
+            Event::Probe(_) if self.prober.awaits_answers() => Review::AfterTheReadings,
+            Event::ProcessesFound(found) if *found == self.lending.lookups.found => Review::Needless,
+            Event::Probe(_) | Event::ProcessesFound(_) | Event::Connection(..) => Review::AfterTheBurst,
+            _ => Review::Now,
+        }
+    }
+
     /// Passes an event to the part that it concerns.
     fn take_in(&mut self, now: Now, event: Event) {
         match event {
-            Event::Tick => {}
+            Event::Tick => self.probe(now, Vec::new()),
             Event::Probe(events) => self.probe(now, events),
             Event::Connection(id, event) => self.handle_connection(now, id, event),
             Event::Pairing(event) => self.handle_pairing(now, event),

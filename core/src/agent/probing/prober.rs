@@ -78,6 +78,10 @@ impl Prober {
         deadlines.fold(self.next_tick, Duration::min)
     }
 
+    pub fn awaits_answers(&self) -> bool {
+        self.schedules.iter().any(Schedule::awaits_answers)
+    }
+
     pub fn processes(&self) -> Vec<Process> {
         self.children.processes()
     }

@@ -74,6 +74,10 @@ impl Schedule {
         self.workers.iter().find(|worker| worker.hangs_at(timeout).is_some_and(|time| now >= time))
     }
 
+    pub fn awaits_answers(&self) -> bool {
+        !self.workers.iter().all(Worker::is_idle)
+    }
+
     pub fn has_loaded_worker(&self) -> bool {
         self.workers.iter().any(|worker| worker.has_loaded)
     }
