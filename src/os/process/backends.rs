@@ -18,7 +18,8 @@ use meris_core::config::Telemetry;
 
 /// A child that floods waits for us.
 const MAX_QUEUED_EVENTS: usize = 32;
-/// The agent looks at every GPU after each event, so the lines of quick GPUs are gathered into one.
+/// The agent looks at every GPU after each event, so the lines of quick GPUs are gathered into one. A child that works
+/// on its GPUs at once gathers its lines itself.
 const GATHER_LINES_FOR: Duration = Duration::from_millis(2);
 
 /// Dropping it kills every child.
@@ -54,7 +55,7 @@ impl Backends {
         match command {
             ProbeCommand::Spawn { child, backend } => self.spawn(child, &backend),
             ProbeCommand::Ask { child, request } => {
-                if request.gpus.len() > 1 {
+                if request.gpus.len() > 1 && !request.at_once {
                     self.gathering = Some(Box::pin(sleep(GATHER_LINES_FOR)));
                 }
                 if let Some(child) = self.children.get(&child) {
