@@ -124,6 +124,7 @@ pub fn built_in(arguments: &[OsString]) -> Option<Box<dyn GpuProbe>> {
 /// In the child: answers the agent's requests until it hangs up.
 pub fn serve(probe: &mut dyn GpuProbe) -> io::Result<()> {
     end_with_parent()?;
+    crate::os::ffi::share_one_heap();
     // `ps` would otherwise call it "exe".
     rustix::thread::set_name(c"meris-probe")?;
     // Vendor libraries print to stdout, so the lines get a descriptor of their own.
