@@ -25,8 +25,7 @@ pub fn memory_bytes() -> u64 {
 
 /// Differs after each reboot. Where it can't be read, every boot looks the same, and nothing ends with one.
 pub fn boot_id() -> String {
-    // The unit sets this. In a container, its ProtectProc= shows the service the host's id, while commands see the
-    // container's.
+    // The unit sets this. In a container, a confined service sees the host's id, while commands see the container's.
     if let Ok(id) = std::env::var("SYSTEMD_BOOT_ID") {
         return id;
     }

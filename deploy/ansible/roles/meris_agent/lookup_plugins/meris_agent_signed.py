@@ -30,7 +30,7 @@ def is_signed(file: Path, signature: Path, key: Path) -> bool:
         imported = subprocess.run([*gpg, "--import", "--", key], capture_output=True, check=False)
         if imported.returncode != 0:
             raise AnsibleError(f"{key} holds no OpenPGP public key; make it with gpg --armor --export")
-        verify = [*gpg, "--status-fd=1", "--verify", "--", signature, file]
+        verify = [*gpg, "--status-fd=1", "--verify", "--", str(signature), str(file)]
         verified = subprocess.run(verify, capture_output=True, check=False)
     # gpg also exits 0 for a key that has expired or was revoked, but then doesn't say GOODSIG.
     says_good = any(line.startswith(b"[GNUPG:] GOODSIG ") for line in verified.stdout.splitlines())
