@@ -1,5 +1,6 @@
 """What one part runs on: a folder, the server, and programs that are stopped when it ends."""
 
+import asyncio
 import tempfile
 from pathlib import Path
 from typing import Self, TypeVar
@@ -29,8 +30,9 @@ class Rig:
         for program in self.programs:
             if failure and program.process:
                 print(f"The log of {program.name} ends:", *program.log.read_text().splitlines()[-10:], sep="\n  ")
-            await program.stop()
             await program.scraper.close()
+        # All at once, as an agent's stop lasts until the server has no session left.
+        await asyncio.gather(*(program.stop() for program in self.programs))
         await self.server.stop()
 
     def new_folder(self) -> Path:
