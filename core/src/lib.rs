@@ -5,6 +5,7 @@
 #![deny(clippy::print_stdout, clippy::print_stderr, clippy::dbg_macro)]
 
 pub mod agent;
+pub mod byte_order_mark;
 pub mod config;
 pub mod history;
 pub mod power;

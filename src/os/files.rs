@@ -66,10 +66,11 @@ pub fn decode(bytes: Vec<u8>) -> io::Result<String> {
 
 /// Turns UTF-16 into UTF-8 on the way. Other bytes stay as they are.
 pub fn without_byte_order_mark(bytes: Vec<u8>) -> io::Result<Vec<u8>> {
-    let Some((encoding, length)) = encoding_rs::Encoding::for_bom(&bytes) else { return Ok(bytes) };
-    let malformed = || io::Error::new(io::ErrorKind::InvalidData, format!("it is damaged {}", encoding.name()));
-    let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[length..]).ok_or_else(malformed)?;
-    Ok(text.into_owned().into_bytes())
+    let Some(marked) = meris_core::byte_order_mark::decode(&bytes) else { return Ok(bytes) };
+    if marked.is_damaged {
+        return Err(io::Error::new(io::ErrorKind::InvalidData, format!("it is damaged {}", marked.encoding)));
+    }
+    Ok(marked.text.into_bytes())
 }
 
 /// Refuses anything but a plain file. Opening a pipe in the usual way would wait for a writer.

@@ -255,7 +255,8 @@ mod tests {
         fn bytes(&self) -> Vec<u8> {
             match self.encoding.as_str() {
                 "utf-16-le" => self.sheet.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-                "cp1252" => encoding_rs::WINDOWS_1252.encode(&self.sheet).0.into_owned(),
+                // The cases keep to the letters that it shares with Latin-1.
+                "cp1252" => self.sheet.chars().map(|letter| u8::try_from(letter).unwrap()).collect(),
                 _ => self.sheet.clone().into_bytes(),
             }
         }

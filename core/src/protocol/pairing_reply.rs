@@ -72,14 +72,16 @@ struct Reply {
 
 impl Reply {
     fn read(response: &Response<Vec<u8>>) -> Self {
-        // This follows a byte-order mark, and replaces bytes that aren't valid.
-        let (body, _encoding, _had_errors) = encoding_rs::UTF_8.decode(response.body());
+        let body = match crate::byte_order_mark::decode(response.body()) {
+            Some(marked) => marked.text,
+            None => String::from_utf8_lossy(response.body()).into_owned(),
+        };
         let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
         let is_html = body.trim_start().starts_with('<') || content_type.is_some_and(|kind| kind.contains("html"));
         let mut reply = Self { status: response.status(), is_html, ..Self::default() };
         // The server never sends a token again, so one is kept even if the JSON breaks further on.
         json::for_each_field(&body, |name, value| reply.take_field(name, value));
-        reply.body = body.into_owned();
+        reply.body = body;
         reply
     }
 
