@@ -443,7 +443,8 @@ impl Agent {
     }
 
     fn run_on(&mut self, now: Now, new: Config) {
-        self.lending.settings_changed(&self.config, &new);
+        let on_offer = self.sessions.reports().flat_map(|session| &session.offered_gpus).cloned().collect();
+        self.lending.settings_changed(&self.config, &new, on_offer);
         if new.pairing != self.config.pairing {
             self.pairer.settings_changed(now.uptime, &new, &mut self.out);
         }
@@ -456,7 +457,7 @@ impl Agent {
         self.out.log(LogLine::new(LogLevel::Info, "suspend", message));
         self.inventory.forget_readings();
         self.lending.forget_samples();
-        self.lending.rules.check.run_soon();
+        self.lending.rules.check.woke();
         let (sessions, mut context) = self.sessions(now);
         sessions.woke(&mut context);
     }

@@ -12,7 +12,7 @@ mod rule;
 mod rules;
 mod schedule;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -121,8 +121,8 @@ impl Lending {
         self.gpus.values().filter_map(|standing| standing.busy.deadline(now)).min()
     }
 
-    pub fn settings_changed(&mut self, old: &Config, new: &Config) {
-        self.rules.settings_changed(old, new);
+    pub fn settings_changed(&mut self, old: &Config, new: &Config, on_offer: BTreeSet<String>) {
+        self.rules.check.settings_changed(&old.lend, &new.lend, on_offer);
         for standing in self.gpus.values_mut() {
             standing.busy.settings_changed();
         }

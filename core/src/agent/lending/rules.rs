@@ -9,7 +9,6 @@ use super::paused::PauseRule;
 use super::rule::{Answer, Reason, Situation, Subject};
 use super::schedule;
 use crate::agent::gpus::Inventory;
-use crate::config::Config;
 
 #[derive(Default)]
 pub struct Rules {
@@ -28,15 +27,11 @@ impl Rules {
             Reason::Schedule => schedule::answer(situation, gpu),
             Reason::Heat => self.heat.answer(situation, gpu),
             Reason::Battery => self.battery.answer(situation),
-            Reason::Check => self.check.answer(situation),
+            Reason::Check => self.check.answer(situation, gpu),
             Reason::Fault => self.fault.answer(situation, gpu),
             Reason::Busy => gpu.busy.answer(situation.now, &gpu.settings.busy),
             Reason::Kubernetes => self.kubernetes.answer(situation, gpu),
         }
-    }
-
-    pub(super) fn settings_changed(&mut self, old: &Config, new: &Config) {
-        self.check.settings_changed(&old.lend, &new.lend);
     }
 
     pub(super) fn forget_missing_gpus(&mut self, inventory: &Inventory) {

@@ -4,8 +4,9 @@ use serde_json::json;
 
 use super::scenarios::{EVERY_GPU, online, unpaired};
 use super::world::{BACKEND, World};
+use crate::agent::event::Event;
 use crate::config::Mode;
-use crate::status::{Audience, SessionState};
+use crate::status::{Audience, Reason, SessionState};
 use crate::testing::{at, gpu_rule};
 
 impl World {
@@ -25,6 +26,12 @@ impl World {
             format!("{} {}", condition.state.name(), condition.reason.unwrap_or("-"))
         };
         EVERY_GPU.map(condition).into()
+    }
+
+    /// The GPUs that wait for the check, by their buses.
+    fn awaiting_the_check(&self) -> Vec<u8> {
+        let holds = |bus: &u8| &self.agent.lending.standing(&format!("GPU-{bus}")).unwrap().holds;
+        EVERY_GPU.into_iter().filter(|bus| holds(bus).contains_key(&Reason::Check)).collect()
     }
 
     fn arrivals(&self) -> Vec<u64> {
@@ -151,4 +158,33 @@ fn the_first_lookup_at_a_start_does_not_show_as_a_withheld_session() {
     states_meanwhile.dedup();
     assert_eq!(states_meanwhile, ["connecting"]);
     assert_eq!(world.free_after(3.0), [1, 3]);
+}
+
+#[test]
+fn no_gpu_goes_on_offer_before_a_new_check_has_answered_and_none_is_withdrawn() {
+    for old_check in [vec![], vec!["old".to_owned()]] {
+        let mut world = online(Mode::PerCard);
+        world.reload(|config| {
+            config.lend.check = old_check;
+            config.lend.return_after = at(0.0);
+            config.gpus.rules = vec![gpu_rule(json!({"match": ["0000:02:00.0"], "lend.schedule": "Sat"}))];
+        });
+        assert_eq!(world.offered_after(2.0), [1, 3]);
+
+        world.reload(|config| {
+            config.lend.check = vec!["new".into()];
+            config.gpus.rules.clear();
+        });
+
+        assert_eq!((world.offered_after(0.4), world.awaiting_the_check()), (vec![1, 3], vec![2]));
+        assert_eq!(world.offered_after(3.0), EVERY_GPU);
+    }
+}
+
+#[test]
+fn after_a_suspend_every_gpu_waits_for_the_check() {
+    let mut world = online(Mode::PerCard);
+    world.tell(Event::Woke).unwrap();
+    assert_eq!(world.awaiting_the_check(), EVERY_GPU);
+    assert_eq!(world.offered_after(5.0), EVERY_GPU);
 }
