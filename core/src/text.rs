@@ -27,6 +27,11 @@ pub fn printable_up_to(text: &str, max_chars: usize) -> String {
     line
 }
 
+/// Marks somebody else's words in a message. A bug report leaves out what is in quotes.
+pub fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.trim().replace('"', "'"))
+}
+
 /// Puts a space in place of each character that could break the line, steer a terminal or reverse the text.
 pub fn on_one_line(text: &str) -> String {
     let is_line_or_direction_mark = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');

@@ -234,3 +234,19 @@ fn a_report_names_no_secret_program_or_user_whatever_runs_or_is_broken() {
     rig.set("busy.programs", "fold-proteins").set("busy.ignore_programs", [["grace"]]);
     assert_says(&report(&rig)["checks"], &["failed", "busy."]);
 }
+
+#[test]
+fn a_report_leaves_out_what_a_plugin_prints_and_doctor_shows_it() {
+    let complaints = [
+        r#"echo 'File "x.py": lovelace' >&2; exit 3"#,
+        "echo lovelace",
+        r#"echo '{"v":1,"card":"0","error":{"kind":"lost","message":"lovelace"}}'; continue"#,
+    ];
+    for complaint in complaints {
+        let mut rig = Rig::new(NO_SERVER);
+        rig.set("lend.dry_run", true).plugin("extra", serde_json::json!({"uuid": "GPU-extra"}), complaint);
+        rig.run(&["doctor", "--json"]).exits(1).says(&["lovelace"]);
+        let report = rig.run(&["doctor", "--report"]).exits(0).stdout();
+        assert!(report.contains("GPU-extra") && !report.contains("lovelace"), "{report}");
+    }
+}

@@ -85,11 +85,15 @@ impl PrivateNames {
     }
 }
 
-/// A message quotes what a user wrote, such as a setting that was refused, and that may be anything.
+/// A message quotes what a user or a plugin wrote, such as a setting that was refused, and that may be anything.
 fn without_quotations(text: &str) -> String {
+    // A long message may have been cut within its last quotation.
+    let all_are_closed = text.replace("\\\"", "").matches('"').count().is_multiple_of(2);
     match (text.find('"'), text.rfind('"')) {
-        (Some(first), Some(last)) if first < last => format!("{}{HIDDEN}{}", &text[..first], &text[last + 1..]),
-        (Some(only), _) => format!("{}{HIDDEN}", &text[..only]),
+        (Some(first), Some(last)) if first < last && all_are_closed => {
+            format!("{}{HIDDEN}{}", &text[..first], &text[last + 1..])
+        }
+        (Some(first), _) => format!("{}{HIDDEN}", &text[..first]),
         _ => text.to_owned(),
     }
 }
@@ -145,6 +149,7 @@ mod tests {
             ("/var/home/zoë/ca.pem and /Users/bob; free", "/var/home/[hidden]/ca.pem and /Users/[hidden]; free"),
             (r#"busy.programs: ["a", "b\"c"] is wrong"#, "busy.programs: [[hidden]] is wrong"),
             (r#"line 3 has "unclosed"#, "line 3 has [hidden]"),
+            (r#"it said "one" | "and was cu…"#, "it said [hidden]"),
         ];
         for (text, expected) in cases {
             assert_eq!(names.hidden_in(text), expected);

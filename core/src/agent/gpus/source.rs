@@ -6,6 +6,8 @@ use std::time::Duration;
 use telemetry_types::lines::Op;
 use telemetry_types::{Backend, Description, ProbeError};
 
+use crate::text::quoted;
+
 /// How many GPUs' errors one message quotes.
 const MAX_QUOTED_ERRORS: usize = 4;
 
@@ -39,6 +41,11 @@ pub struct Source {
 impl Source {
     pub fn vendor(&self) -> Option<&'static str> {
         Backend::named(&self.name)?.vendor()
+    }
+
+    /// Text that it has written, for a message. A plugin's is quoted, as it may name anybody and anything.
+    pub fn words(&self, text: &str) -> String {
+        if Backend::named(&self.name).is_some() { text.to_owned() } else { quoted(text) }
     }
 
     pub(super) fn is_loading(&self) -> bool {

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use telemetry_types::lines::Answer;
 
 use super::readers::{Question, Worker};
-use crate::text::printable;
+use crate::text::{printable, quoted};
 
 const QUOTED_BYTES: usize = 80;
 
@@ -34,5 +34,5 @@ fn question_of<'a>(worker: &'a Worker, line: &[u8]) -> Option<&'a Question> {
 }
 
 fn quote(line: &[u8]) -> String {
-    printable(&String::from_utf8_lossy(&line[..line.len().min(QUOTED_BYTES)]))
+    quoted(&printable(&String::from_utf8_lossy(&line[..line.len().min(QUOTED_BYTES)])))
 }

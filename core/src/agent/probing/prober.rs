@@ -106,13 +106,14 @@ impl Prober {
 
     fn take_line(&mut self, context: &mut Context, child: ChildId, line: &[u8]) {
         let Some(worker) = self.schedules[child.backend].worker(child.number) else { return };
-        let (key, answer) = match lines::decode(worker, line) {
+        let (key, mut answer) = match lines::decode(worker, line) {
             Ok(decoded) => decoded,
             Err(what) => return self.fault(context, child, &what, Blame::AnyAtWork),
         };
         let mut outcome = Outcome::Answered;
-        if let Answer::Error(error) = &answer {
+        if let Answer::Error(error) = &mut answer {
             outcome = Outcome::Error;
+            error.message = context.inventory.sources[child.backend].words(&error.message);
             // A library that this machine doesn't have is no error to count every 25 s.
             if error.kind != ErrorKind::Absent {
                 context.inventory.sources[child.backend].errors += 1;
@@ -186,7 +187,7 @@ impl Prober {
         source.restarts += 1;
         let mut message = format!("{} {what}", source.name);
         if let Some(line) = self.children.last_stderr_line(child) {
-            message = format!("{message}; its last line on stderr: {line}");
+            message = format!("{message}; its last line on stderr: {}", source.words(line));
         }
         let error = ProbeError::failed(message);
 
