@@ -41,6 +41,8 @@ pub struct Arguments {
 
 pub async fn run(client: Client, arguments: Arguments) -> Outcome {
     let credential = credential(&arguments)?;
+    // The running agent asks this too, but it may not have these settings yet.
+    credential.refuse_in_a_dry_run(&client.config).map_err(|refusal| Usage(refusal.to_string()))?;
     let Arguments { gpu, name, force, format, .. } = arguments;
     let request = Request::Pair(Pair { scope: TokenScope::of(&client.config), credential, gpu, name, force });
     let Answered { answer, agent_runs } = client.ask(request).await?;

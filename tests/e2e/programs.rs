@@ -115,3 +115,19 @@ fn a_dry_run_is_ready_without_a_token_and_spends_no_code() {
 
     assert_eq!(sandbox.pairings(), [0, 0]);
 }
+
+#[test]
+fn a_command_whose_own_settings_are_a_dry_run_spends_no_code() {
+    let sandbox = Sandbox::start();
+    let mut rig = Rig::new(&sandbox.url);
+    let _agent = rig.start_until(&["unpaired"]);
+    let (codes, tokens) = (rig.path("fleet.csv"), rig.path("tokens.csv"));
+    std::fs::write(&codes, format!("other,{}\n", sandbox.code())).unwrap();
+    rig.set("lend.dry_run", true);
+
+    rig.run(&["pair", &sandbox.code()]).exits(2).says(&["lend.dry_run"]);
+    let enroll = ["enroll", "--codes", codes.to_str().unwrap(), "--output", tokens.to_str().unwrap()];
+    rig.run(&enroll).exits(2).says(&["lend.dry_run"]);
+
+    assert_eq!(sandbox.pairings(), [0, 0]);
+}

@@ -49,6 +49,9 @@ pub async fn run(config: Config, arguments: Arguments) -> Outcome {
     if path == "-" {
         bail!(Usage("`enroll` needs a file as --output, since a broken pipe would lose tokens".into()));
     }
+    if config.lend.dry_run {
+        bail!(Usage("a dry run spends no code; to enroll all the same, add --set lend.dry_run=false".into()));
+    }
     let entries = read_codes(&arguments.codes)?;
     let connector = Connector::new(&config)?;
     let file = export::open_output(path, &config.server).context("no code was spent")?;

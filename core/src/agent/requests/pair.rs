@@ -3,17 +3,24 @@
 use super::{Answer, Credential, Effect, Halt, Pair, Refusal, Stage, TokenScope, Turn};
 use crate::agent::pairing::Attempt;
 use crate::agent::sessions::plan::Slot;
-use crate::config::Mode;
+use crate::config::{Config, Mode};
 use crate::protocol::pairing_reply::Outcome;
 use crate::state::{Change, Device, Owner, Pairing};
+
+impl Credential {
+    pub fn refuse_in_a_dry_run(&self, config: &Config) -> Result<(), Refusal> {
+        if config.lend.dry_run && matches!(self, Self::Code(_)) {
+            let advice = "a dry run spends no code; set lend.dry_run = false, reload the agent, and pair again";
+            return Err(Refusal::Usage(advice.into()));
+        }
+        Ok(())
+    }
+}
 
 impl<'b> Turn<'_, 'b> {
     pub(super) fn pair(&mut self, request: &Pair) -> Result<Stage, Halt> {
         self.refuse_other_settings(&request.scope)?;
-        if self.agent.config.lend.dry_run && matches!(request.credential, Credential::Code(_)) {
-            let advice = "a dry run spends no code; set lend.dry_run = false, reload the agent, and pair again";
-            return Err(Refusal::Usage(advice.into()).into());
-        }
+        request.credential.refuse_in_a_dry_run(self.agent.config)?;
         self.await_every_gpu()?;
         self.await_the_pairer()?;
 
