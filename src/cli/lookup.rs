@@ -34,15 +34,10 @@ pub fn find(inputs: &Inputs, mut location: Location, given: GivenFolder) -> Loca
     if agent_runs_on(&location.state_dir).unwrap_or(false) {
         return location;
     }
-    let own = setup(inputs, &location.state_dir);
     let is_given = inputs.gives_state_dir();
-    let is_left_to_us = own.has_usual_folder && !is_given;
-    let stands_apart = is_given || (inputs.gives_config_file() && !own.has_usual_folder);
-
-    let mut announcements = Announcement::all();
-    announcements.retain(|other| !other.setup.uses(&location.state_dir));
-    announcements.retain(|other| may_be_meant(&other.setup, &own, stands_apart));
-    let others: Vec<_> = announcements.iter().filter_map(|other| other.ask().ok()).take(MAX_ASKED).collect();
+    let is_left_to_us = inputs.is_usual_state_dir(&location.state_dir) && !is_given;
+    let announcements = agents_elsewhere(inputs, &location.state_dir);
+    let others = ask(&announcements);
     let has_usual_folders = announcements.iter().all(|other| other.setup.has_usual_folder);
 
     match &others[..] {
@@ -57,6 +52,30 @@ pub fn find(inputs: &Inputs, mut location: Location, given: GivenFolder) -> Loca
         _ => location.doubt = Some(describe(&others, &location.state_dir) + "; say which you mean with --state-dir"),
     }
     location
+}
+
+/// For a command that takes GPUs back. It reaches one agent, and a second may go on lending them.
+pub fn warn_of_other_agents(inputs: &Inputs, location: &Location) {
+    if inputs.gives_state_dir() || location.doubt.is_some() {
+        return;
+    }
+    for other in ask(&agents_elsewhere(inputs, &location.state_dir)) {
+        let other = describe_one(&other);
+        output::warn(format_args!("{other} too, and may go on lending; repeat this with its folder as --state-dir"));
+    }
+}
+
+/// The agents on other folders that the command may mean.
+fn agents_elsewhere(inputs: &Inputs, state_dir: &Path) -> Vec<Announcement> {
+    let own = setup(inputs, state_dir);
+    let stands_apart = inputs.gives_state_dir() || (inputs.gives_config_file() && !own.has_usual_folder);
+    let mut announcements = Announcement::all();
+    announcements.retain(|other| !other.setup.uses(state_dir) && may_be_meant(&other.setup, &own, stands_apart));
+    announcements
+}
+
+fn ask(announcements: &[Announcement]) -> Vec<Announcer> {
+    announcements.iter().filter_map(|other| other.ask().ok()).take(MAX_ASKED).collect()
 }
 
 /// An agent with both another config file and a folder of its own choosing is somebody's separate setup, such as a
@@ -79,12 +98,13 @@ fn owns(uid: u32, folder: &Path) -> bool {
 }
 
 fn describe(others: &[Announcer], own_folder: &Path) -> String {
-    let describe = |agent: &Announcer| {
-        let folder = agent.state_dir.as_ref().map(|folder| printable(&folder.to_string_lossy()));
-        format!("an agent (pid {}) runs on {}", agent.pid, folder.as_deref().unwrap_or("another state folder"))
-    };
-    let others: Vec<_> = others.iter().map(describe).collect();
+    let others: Vec<_> = others.iter().map(describe_one).collect();
     format!("{}, and none on {}", others.join(", "), own_folder.display())
+}
+
+fn describe_one(agent: &Announcer) -> String {
+    let folder = agent.state_dir.as_ref().map(|folder| printable(&folder.to_string_lossy()));
+    format!("an agent (pid {}) runs on {}", agent.pid, folder.as_deref().unwrap_or("another state folder"))
 }
 
 /// The user's own agent is stopped, and sudo would make a second state folder beside the one that it uses.

@@ -106,9 +106,17 @@ fn dispatch(arguments: Vec<OsString>) -> Outcome {
             let (loaded, location) = load_and_find(&settings);
             Box::pin(doctor::run(loaded, location, arguments))
         }
-        Command::Release(target) => Box::pin(release::release(client(GivenFolder::IsDoubted)?, target)),
+        Command::Release(target) => {
+            let client = client(GivenFolder::IsDoubted)?;
+            lookup::warn_of_other_agents(&inputs(&settings), &client.location);
+            Box::pin(release::release(client, target))
+        }
         Command::Resume(arguments) => Box::pin(release::resume(client(GivenFolder::IsDoubted)?, arguments)),
-        Command::Pause(arguments) => Box::pin(pause::pause(locate(&settings)?, arguments)),
+        Command::Pause(arguments) => {
+            let located = locate(&settings)?;
+            lookup::warn_of_other_agents(&inputs(&settings), &located.location);
+            Box::pin(pause::pause(located, arguments))
+        }
         Command::Unpause(arguments) => Box::pin(pause::unpause(locate(&settings)?, arguments)),
         Command::Demo(arguments) => Box::pin(demo::run(config()?, arguments)),
         Command::Sandbox(arguments) => Box::pin(sandbox::run(arguments)),

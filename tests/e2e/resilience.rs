@@ -89,6 +89,22 @@ fn commands_change_and_spend_nothing_beside_an_agent_on_another_folder() {
 }
 
 #[test]
+fn taking_gpus_back_from_one_agent_names_a_second_that_goes_on_lending() {
+    let sandbox = Sandbox::start();
+    let mut rig = Rig::new(&sandbox.url);
+    let (own, other) = (rig.path("state"), rig.path("other"));
+    let _own = rig.start_until(&["unpaired"]);
+    let _other = rig.set("state_dir", &other).spawn(&["run"]);
+    wait_until("the second agent", || other.join("agent.sock").exists());
+    rig.set("state_dir", &own);
+
+    for command in ["pause", "release"] {
+        rig.run(&[command]).exits(0).says(&[other.to_str().unwrap(), "may go on lending"]);
+        assert_eq!(rig.run(&[command, "--state-dir", own.to_str().unwrap()]).exits(0).stderr(), "");
+    }
+}
+
+#[test]
 fn a_user_unit_that_keeps_its_state_under_config_is_noticed_without_a_port() {
     let sandbox = Sandbox::start();
     let mut rig = Rig::new(&sandbox.url);
