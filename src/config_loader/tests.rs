@@ -119,6 +119,31 @@ fn a_bad_value_names_its_key_its_source_and_the_fix() {
 }
 
 #[test]
+fn a_name_that_no_gpu_can_have_is_refused_unless_a_plugin_could_give_it() {
+    let plugin = "\n[[telemetry.plugins]]\nname = 'p'\ncommand = ['p']";
+    for name in ["H100", "rig-gpu1", "device=1", "0-1", "GPU-9a1b", "CARD1", "/sys/class/drm/card1", "/dev/card1"] {
+        for file in [format!("gpus.exclude = ['{name}']"), format!("[[gpus.rules]]\nmatch = ['{name}']")] {
+            assert!(refusal(&file, &[]).contains("is no GPU's id"), "{file}");
+            assert!(load_with(file + plugin, &[], &[]).is_ok(), "{name}");
+        }
+    }
+    for name in ["4:0.0", "nvidia1", "/dev/nvidia1", "dri/renderD128", "0000:03:00.0/radeon-vii", "sysfs:card0"] {
+        assert!(load_with(format!("gpus.exclude = ['{name}']"), &[], &[]).is_ok(), "{name}");
+    }
+}
+
+/// A refused reload is a warning on the metrics port.
+#[test]
+fn a_refusal_names_no_program() {
+    for value in ["'fold'", "['/opt/fold']", "[['fold']]"] {
+        for start in ["busy.programs", "[[gpus.rules]]\nmodel = 'H100'\nbusy.ignore_programs"] {
+            let refusal = refusal(&format!("{start} = {value}"), &[]);
+            assert!(refusal.contains("programs") && !refusal.contains("fold"), "{refusal}");
+        }
+    }
+}
+
+#[test]
 fn codes_and_plugins_variables_show_in_no_error_and_no_listing() {
     for file in ["\npairing.codes = [K7QD-3MXA]", "pairing.codes = 'K7QD-3MXA'", "pairing.codes = ['K7QD 3MXA']"] {
         assert!(!refusal(file, &[]).contains("K7QD"), "{file}");

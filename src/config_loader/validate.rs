@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use telemetry_backends::Backend;
 
-use meris_core::config::{Config, Metrics, Telemetry};
+use meris_core::config::{Config, GpuChoice, Metrics, Telemetry};
 
 const MAX_NAME_CHARS: usize = 253;
 
@@ -20,8 +20,23 @@ pub fn check(config: &Config) -> Result<(), Problem> {
     if config.lend.check.first().is_some_and(|program| program.trim().is_empty()) {
         return Err(("lend.check", "its program is empty".into()));
     }
+    if config.telemetry.plugins.is_empty() {
+        check_gpu_names(&config.gpus)?;
+    }
     check_plugins(&config.telemetry).map_err(|problem| ("telemetry.plugins", problem))?;
     check_backends(&config.telemetry).map_err(|problem| ("telemetry.backends", problem))
+}
+
+/// A name that can never fit a GPU would lend the one that the owner meant to keep.
+fn check_gpu_names(gpus: &GpuChoice) -> Result<(), Problem> {
+    let lists = [("gpus.exclude", &gpus.exclude), ("gpus.include", &gpus.include)];
+    let lists_of_rules = gpus.rules.iter().map(|rule| ("gpus.rules", &rule.selectors));
+    for (key, names) in lists.into_iter().chain(lists_of_rules) {
+        if let Some(name) = names.iter().find(|name| !name.is_a_built_in_name()) {
+            return Err((key, format!("{name} is no GPU's id, PCI address or device file")));
+        }
+    }
+    Ok(())
 }
 
 fn check_tls(metrics: &Metrics) -> Result<(), Problem> {

@@ -152,17 +152,19 @@ pub fn check(key: &Key, value: &Value) -> Result<(), String> {
             Err(format!("it has over {MAX_RULES_OR_PROGRAMS} items"))
         }
         (Kind::Programs, Value::Array(_, names)) => names.iter().filter_map(Value::as_str).try_for_each(check_program),
+        (Kind::Programs, _) => Err("it is not a list".into()),
         // serde would take a number for the position of a choice.
         (Kind::Choice(_), Value::Num(..) | Value::Dict(..)) => Err("it is not a word".into()),
         _ => Ok(()),
     }
 }
 
-/// A process is known by its name alone, so a path would never fit one.
+/// A process is known by its name alone, so a path would never fit one. The error can reach the metrics port, so it
+/// names no program.
 fn check_program(name: &str) -> Result<(), String> {
     let is_path = ["/", "./", "~/"].iter().any(|start| name.starts_with(start)) || name.contains('\\');
     if is_path {
-        return Err(format!("{name:?} is a path, and a program is known by its name alone"));
+        return Err("one of them is a path, and a program is known by its name alone".into());
     }
     Ok(())
 }

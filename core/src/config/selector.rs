@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use telemetry_types::PciAddress;
+use telemetry_types::{Backend, PciAddress};
 
 const MAX_INDEX_DIGITS: usize = 4;
 const NVIDIA_UUID_GROUPS: [usize; 5] = [8, 4, 4, 4, 12];
@@ -68,6 +68,26 @@ impl Selector {
         if is_numbered("card") || is_numbered("renderD") { Some("/dev/dri/") } else { None }
     }
 
+    /// Whether it is a whole UUID or PCI address, and so needs no list of GPUs to be understood.
+    pub fn is_uuid_or_address(&self) -> bool {
+        self.pci_address().is_some() || self.uuid_vendor().is_some()
+    }
+
+    /// Whether a built-in backend could give a GPU this name. Only a plugin makes up others.
+    pub fn is_a_built_in_name(&self) -> bool {
+        let file = Path::new(&self.0);
+        let is_in = |folder: &str| Path::new(folder).join(file.file_name().unwrap_or_default()).ends_with(file);
+        let is_a_device_file = match self.device_family() {
+            Some("/dev/nvidia") => is_in("/dev"),
+            Some(folder) => is_in(folder),
+            None => false,
+        };
+        // The ids `ADDRESS/MODEL` and `BACKEND:KEY`.
+        let is_in_a_slot = self.0.split_once('/').is_some_and(|(slot, _)| Self::new(slot).pci_address().is_some());
+        let is_a_key = self.0.split_once(':').is_some_and(|(name, _)| Backend::named(&name.to_lowercase()).is_some());
+        self.is_uuid_or_address() || is_a_device_file || is_in_a_slot || is_a_key
+    }
+
     fn pci_address(&self) -> Option<PciAddress> {
         if !self.0.contains(':') {
             return None;
@@ -80,7 +100,7 @@ impl Selector {
     /// What is wrong with it, if it plainly names no one GPU. In `gpus.exclude`, such a slip would lend the GPU.
     fn slip(&self) -> Option<&'static str> {
         let text = self.0.to_ascii_lowercase();
-        if self.pci_address().is_some() || self.uuid_vendor().is_some() {
+        if self.is_uuid_or_address() {
             return None;
         }
         if text.is_empty() {

@@ -46,11 +46,11 @@ pub async fn identify(located: &Located, names: &[String], patience: Patience) -
     }
 }
 
-/// With a broken configuration there is no list of GPUs, so an id or an address is taken as it was typed.
+/// With a broken configuration there is no list of GPUs, so only a UUID or an address is taken as it was typed.
 fn unchecked_id(name: &str) -> anyhow::Result<String> {
     let selector = Selector::new(name);
-    if selector.index().is_some() || name.starts_with('/') {
-        let advice = format!("the GPUs can't be listed, so {selector} is unknown; give an id or a PCI address");
+    if !selector.is_uuid_or_address() {
+        let advice = format!("the GPUs can't be listed, so {selector} is unknown; give a UUID or a PCI address");
         return Err(Usage(advice).into());
     }
     Ok(name.trim().to_owned())

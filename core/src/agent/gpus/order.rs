@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use telemetry_types::Form;
 
-use super::{Gpu, Inventory};
+use super::{Gpu, Inventory, Source};
 
 /// GPUs are listed by this, and then by address. It depends on neither the settings nor what the user may open.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,6 +33,16 @@ impl Inventory {
         let mut gpus: Vec<_> = self.gpus.iter().collect();
         gpus.sort_unstable_by_key(|(id, gpu)| (rank(gpu), gpu.description.pci.is_none(), gpu.description.pci, *id));
         gpus
+    }
+
+    /// A backend that lists a GPU which has no index, as nothing tells where it is. The GPUs after it then have lower
+    /// indexes than `nvidia-smi` gives them.
+    pub fn backend_with_an_uncounted_gpu(&self) -> Option<&Source> {
+        let has_more_than_are_counted = |source: &&Source| {
+            let is_of_its_make = |gpu: &&Gpu| source.vendor().is_none_or(|vendor| vendor == gpu.description.vendor);
+            source.listings.len() > self.gpus.values().filter(|gpu| !gpu.is_gone).filter(is_of_its_make).count()
+        };
+        self.sources.iter().filter(|source| source.undescribed_keys().next().is_some()).find(has_more_than_are_counted)
     }
 
     /// By id, the N of `HOST-gpuN` that each GPU has on a host with no state, which finds its tokens by those names.

@@ -12,13 +12,17 @@ impl Turn<'_, '_> {
     pub(super) fn identify(&self, names: &[String]) -> Result<Stage, Halt> {
         let mut ids = Vec::new();
         for name in names {
-            let id = match (self.gpu_id(name), backend_in_trouble(self.agent.inventory)) {
+            let id = self.gpu_id(name);
+            let in_doubt = match id {
                 // The name may well be right, so this must not pass for a typo.
-                (Err(Halt::Refused(_)), Some(source)) => {
-                    return Err(Refusal::Failed(format!("{}: {}", source.name, source.summary())).into());
-                }
-                (id, _) => id?,
+                Err(Halt::Refused(_)) => backend_in_trouble(self.agent.inventory),
+                Ok(_) if Selector::new(name).index().is_some() => self.agent.inventory.backend_with_an_uncounted_gpu(),
+                _ => None,
             };
+            if let Some(source) = in_doubt {
+                return Err(Refusal::Failed(format!("{}: {}", source.name, source.summary())).into());
+            }
+            let id = id?;
             if !ids.contains(&id) {
                 ids.push(id);
             }

@@ -162,6 +162,26 @@ fn a_gpu_that_fails_at_a_start_with_no_state_keeps_its_number_from_the_next() {
 }
 
 #[test]
+fn a_lost_gpu_is_uncounted_only_where_neither_the_bus_nor_the_state_shows_it() {
+    for (is_on_the_bus, was_seen_before) in [(false, false), (true, false), (false, true)] {
+        let mut host = Harness::new(&["nvml", "sysfs"]);
+        (1..=3).for_each(|bus| host.plug("nvml", gpu(bus)));
+        if is_on_the_bus {
+            host.plug("sysfs", on_the_bus(1));
+        }
+        if was_seen_before {
+            host.run(2.0);
+        }
+        host.script("nvml", 1).fault = Some(Fault::Lost);
+        restart(&mut host);
+
+        let is_counted = host.inventory.backend_with_an_uncounted_gpu().is_none();
+        assert_eq!(is_counted, is_on_the_bus || was_seen_before);
+        assert_eq!(is_counted, buses_in_order(&host) == [1, 2, 3]);
+    }
+}
+
+#[test]
 fn gpus_that_are_excluded_or_not_given_to_a_container_take_no_number() {
     for fault in [None, Some(Fault::Lost)] {
         let mut host = excluding(&["nvml", "sysfs"], "GPU-2");
