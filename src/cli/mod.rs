@@ -26,6 +26,7 @@ mod top;
 mod unpair;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::pin::Pin;
 use std::process::ExitCode;
 
@@ -48,13 +49,14 @@ struct Usage(String);
 
 pub fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
+    let lock_path = || arguments.get(2).map(PathBuf::from).unwrap_or_default();
     // The agent's own helper processes branch off here, so that they touch no page of the rest of the program.
     let helper = match arguments.get(1).and_then(|command| command.to_str()) {
         Some(launch::EXEC_COMMAND) => return launch::exec(&arguments[2..]),
         Some(launch::PROBE_COMMAND) => launch::built_in(&arguments[2..]).map(|mut probe| launch::serve(&mut *probe)),
         Some(simulated::COMMAND) => Some(launch::serve(&mut simulated::SimulatedGpus::default())),
-        Some(lock_holder::DETACH_COMMAND) => Some(lock_holder::detach()),
-        Some(lock_holder::HOLD_COMMAND) => Some(lock_holder::hold()),
+        Some(lock_holder::DETACH_COMMAND) => Some(lock_holder::detach(&lock_path())),
+        Some(lock_holder::HOLD_COMMAND) => Some(lock_holder::hold(lock_path())),
         _ => None,
     };
     let outcome = match helper {

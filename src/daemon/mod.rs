@@ -49,6 +49,8 @@ use meris_core::protocol::close::Fatal;
 /// Free memory is handed back often while the agent starts, and then this often.
 const TIDY_INTERVAL: Duration = Duration::from_secs(60);
 const TIDY_AFTER_REPORT: Duration = Duration::from_millis(500);
+/// A disk that hangs must not hold up the exit.
+const LAST_LOOK_PATIENCE: Duration = Duration::from_millis(200);
 
 pub struct Daemon {
     /// Where the HTTP routes are served, unless that is off.
@@ -156,7 +158,7 @@ impl Daemon {
                 () = self.take_a_turn() => {}
             }
             if let Some(cause) = self.outside.exit {
-                self.outside.replies.deliver().await;
+                tokio::join!(self.outside.replies.deliver(), save_the_pauses(self.folder.as_ref()));
                 return cause;
             }
         }
@@ -287,4 +289,11 @@ pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
             _ = interrupt.recv() => {}
         }
     })
+}
+
+/// The folder may have been deleted, or the disk mended, since the last look.
+async fn save_the_pauses(folder: Option<&FolderWatcher>) {
+    if let Some(folder) = folder {
+        let _ = tokio::time::timeout(LAST_LOOK_PATIENCE, folder.ask(threads::folder::Task::Look)).await;
+    }
 }

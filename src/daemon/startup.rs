@@ -67,7 +67,11 @@ impl Startup {
 
         let facts = facts();
         lock.sign(facts.pid, metrics_listener.as_ref().map(TcpListener::local_addr).transpose()?)?;
-        let pauses = KeptPauses::read(&folder, wall_time(), &facts.boot_id);
+        let mut pauses = KeptPauses::read(&folder, wall_time(), &facts.boot_id);
+        for pause in lock.noted_pauses() {
+            // Only the limit on all pauses together can refuse one, and that must not keep the agent from starting.
+            let _ = pauses.hold(pause.clone(), None);
+        }
         Ok(Self {
             facts,
             state,

@@ -2,6 +2,8 @@
 //!
 //! `run` locks the folder itself too. That tells it from a command, shows to the service's group, and keeps a second
 //! agent out even if the file is deleted.
+//!
+//! The file holds a note, which is the one thing that a full disk still lets the agent write.
 
 use std::fs::File;
 use std::io::ErrorKind;
@@ -9,10 +11,12 @@ use std::net::SocketAddr;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
-use serde_json::json;
+use serde::{Deserialize, Serialize};
 
-use super::folder::{is_at, is_locked, lock_within};
+use super::folder::{is_locked, lock_within};
 use super::{Folder, StateError};
+use crate::os::files::is_at;
+use meris_core::state::Pause;
 
 const RUN_LOCK: &str = "run.lock";
 /// A command holds the folder's lock for a moment when it checks whether an agent runs.
@@ -26,7 +30,22 @@ pub struct RunLock {
     folder: Folder,
     locked_folder: File,
     locked_file: File,
-    note: String,
+    note: Note,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Note {
+    pid: u32,
+    listen: Option<SocketAddr>,
+    /// Those that have no file yet, for the next agent.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pauses: Vec<Pause>,
+}
+
+impl Note {
+    fn to_bytes(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("a note has only string keys")
+    }
 }
 
 impl RunLock {
@@ -34,12 +53,29 @@ impl RunLock {
     pub fn take(folder: &Folder) -> Result<Self, StateError> {
         let locked_folder = lock_folder(folder)?;
         let locked_file = folder.lock(RUN_LOCK, COMMAND_PATIENCE)?;
-        Ok(Self { folder: folder.clone(), locked_folder, locked_file, note: String::new() })
+        let note = serde_json::from_slice(&folder.read(RUN_LOCK)?.unwrap_or_default()).unwrap_or_default();
+        Ok(Self { folder: folder.clone(), locked_folder, locked_file, note })
     }
 
     /// Notes in the file who holds it, and the port that it got.
     pub fn sign(&mut self, pid: u32, listen: Option<SocketAddr>) -> Result<(), StateError> {
-        self.note = json!({"pid": pid, "listen": listen}).to_string();
+        self.note.pid = pid;
+        self.note.listen = listen;
+        self.write_note()
+    }
+
+    /// At the start, these are the pauses that the last agent had only in memory.
+    pub fn noted_pauses(&self) -> &[Pause] {
+        &self.note.pauses
+    }
+
+    /// A command's pause is left out, as the next agent couldn't tell when it ends.
+    pub fn note_pauses(&mut self, mut pauses: Vec<Pause>) -> Result<(), StateError> {
+        pauses.retain(|pause| pause.command.is_none());
+        if pauses == self.note.pauses {
+            return Ok(());
+        }
+        self.note.pauses = pauses;
         self.write_note()
     }
 
@@ -57,8 +93,16 @@ impl RunLock {
     }
 
     fn write_note(&self) -> Result<(), StateError> {
-        let padded = format!("{:NOTE_BYTES$}", self.note);
-        self.locked_file.write_all_at(padded.as_bytes(), 0).map_err(self.folder.failed("write", RUN_LOCK))
+        let mut fitting = Note { pauses: Vec::new(), ..self.note };
+        for pause in &self.note.pauses {
+            fitting.pauses.push(pause.clone());
+            if fitting.to_bytes().len() > NOTE_BYTES {
+                fitting.pauses.pop();
+            }
+        }
+        let mut padded = fitting.to_bytes();
+        padded.resize(NOTE_BYTES, b' ');
+        self.locked_file.write_all_at(&padded, 0).map_err(self.folder.failed("write", RUN_LOCK))
     }
 }
 

@@ -85,7 +85,9 @@ fn a_gpu_that_is_lost_hangs_or_crashes_is_blamed_alone_and_comes_back() {
         let agent = rig.start_until(&["connected"; 3]);
 
         rig.gpus(&["card", &format!("card fault={fault}"), "card"]);
-        let status = agent.wait_for_status("the blame", |status| status["gpus"][1]["problems"] != json!({}));
+        // The verdict follows a reading by a few milliseconds.
+        let is_blamed = |gpu: &serde_json::Value| gpu["problems"] != json!({}) && gpu["busy"] == true;
+        let status = agent.wait_for_status("the blame", |status| is_blamed(&status["gpus"][1]));
         assert_says(&status["gpus"][1]["problems"]["nvml"], &[blame]);
         assert_eq!(column(&status["gpus"], "up"), [true, false, true]);
         assert_eq!(column(&status["gpus"], "busy"), [false, true, false]);

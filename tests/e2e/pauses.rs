@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::net::TcpStream;
+use std::os::unix::fs::DirEntryExt;
 use std::process::Command;
 
 use rustix::process::Signal;
@@ -11,7 +12,7 @@ use serde_json::json;
 use crate::support::agent::{Agent, column};
 use crate::support::namespace::{execute, isolated};
 use crate::support::process::run;
-use crate::support::rig::{NO_SERVER, Rig};
+use crate::support::rig::{NO_SERVER, Rig, gpu_id};
 use crate::support::sandbox::Sandbox;
 use crate::support::{assert_says, in_repository, wait_until};
 
@@ -59,6 +60,34 @@ fn on_a_full_or_read_only_disk_the_agent_holds_pauses_and_releases_until_it_can_
 }
 
 #[test]
+#[ignore = "needs root and namespaces"]
+fn a_pause_on_a_full_disk_outlasts_restarts_and_an_ended_one_does_not_come_back() {
+    isolated(|| {
+        let sandbox = Sandbox::start();
+        let rig = Rig::new(&sandbox.url);
+        let folder = rig.path("state");
+        fs::create_dir(&folder).unwrap();
+        execute(&format!("mount -t tmpfs -o size=256k tmpfs {}", folder.display()));
+        rig.pair(&sandbox);
+        let mut agent = rig.start_until(&["connected"]);
+        io::copy(&mut io::repeat(1), &mut File::create(folder.join("ballast")).unwrap()).unwrap_err();
+
+        rig.run(&["pause", "--id", "too long to note", "--reason", &"x".repeat(4096)]).exits(0);
+        rig.run(&["pause", "--for", "2h"]).exits(0).says(&["in memory"]);
+        for _ in 0..2 {
+            agent.stop();
+            agent = rig.start_until(&["withheld"]);
+        }
+        assert_eq!(column(&sandbox.devices(), "connections"), [1]);
+
+        rig.run(&["unpause"]).exits(0).says(&["ended 1 pause"]);
+        agent.stop();
+        rig.start_until(&["connected"]).stop();
+        execute(&format!("umount --lazy {}", folder.display()));
+    });
+}
+
+#[test]
 fn a_running_commands_pause_outlasts_the_folder_and_still_ends_with_the_command() {
     let sandbox = Sandbox::start();
     let rig = Rig::paired(&sandbox);
@@ -72,6 +101,36 @@ fn a_running_commands_pause_outlasts_the_folder_and_still_ends_with_the_command(
     assert_eq!(column(&sandbox.devices(), "connections"), [1]);
     job.signal(Signal::KILL).wait();
     agent.wait_for_states(&["connected"]);
+}
+
+#[test]
+fn pauses_outlast_a_deleted_folder_and_a_restart_after_it() {
+    let sandbox = Sandbox::start();
+    let rig = Rig::per_card(&sandbox.url, &["", ""]);
+    rig.offer_codes(&sandbox, 2);
+    let agent = rig.start_until(&["connected"; 2]);
+    rig.run(&["pause", "--gpu", "0"]).exits(0);
+    fs::rename(rig.path("state"), rig.path("gone")).unwrap();
+    agent.stop();
+    let agent = rig.start_until(&["withheld", "connected"]);
+
+    let mut job = rig.spawn(&["pause", "--gpu", "1", "--", "sh", "-c", "echo started; exec sleep 60"]);
+    wait_until("the command to start", || job.stdout().ends_with('\n'));
+    fs::rename(rig.path("state"), rig.path("gone again")).unwrap();
+    wait_until("the command's holder to wait for the new lock", || is_a_lock_awaited(&rig));
+    agent.stop();
+    let agent = rig.start_until(&["withheld"; 2]);
+    assert_eq!(stored_pauses(&rig), 2);
+
+    job.signal(Signal::KILL).wait();
+    agent.wait_for_states(&["withheld", "connected"]);
+}
+
+/// The kernel marks a waiter's line with an arrow, and names the file by its inode.
+fn is_a_lock_awaited(rig: &Rig) -> bool {
+    let locks = fs::read_to_string("/proc/locks").unwrap();
+    let is_awaited = |inode: u64| locks.lines().any(|line| line.contains("->") && line.contains(&format!(":{inode} ")));
+    fs::read_dir(rig.path("state/pauses")).into_iter().flatten().flatten().any(|file| is_awaited(file.ino()))
 }
 
 #[test]
@@ -119,4 +178,17 @@ fn idle_clients_leave_the_descriptors_that_a_pause_needs() {
     let status = agent.status();
     assert_says(&status["gpus"][0]["withheld"], &["paused"]);
     assert_eq!(status["warnings"], json!([]));
+}
+
+#[test]
+fn a_pause_is_never_stored_for_another_gpu_or_for_a_name_that_fits_none() {
+    let mut rig = Rig::per_card(NO_SERVER, &["fault=lost", "", ""]);
+    rig.run(&["pause", "--gpu", "1"]).exits(0).says(&["so all are paused"]);
+
+    rig.set("lend.typo", 1);
+    for name in ["nvidia0", "gpu0", &gpu_id(2)[..39]] {
+        rig.run(&["pause", "--gpu", name]).exits(2).says(&["give a UUID or a PCI address"]);
+    }
+    rig.run(&["pause", "--gpu", &gpu_id(2)]).exits(0);
+    assert_eq!(stored_pauses(&rig), 2);
 }

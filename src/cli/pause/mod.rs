@@ -181,7 +181,7 @@ async fn take_back(located: &Located, pause: &Pause, patience: Duration) -> anyh
         }
     };
     if let Some(lock) = added.lock.take() {
-        lock_holder::start(lock).context("cannot start the process that holds the pause")?;
+        lock_holder::start(lock, &added.lock_path()).context("cannot start the process that holds the pause")?;
     }
     // In this order, so that a busy disk doesn't keep the GPUs offered.
     let confirmation = confirm(located, patience).await;

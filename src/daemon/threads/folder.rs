@@ -148,12 +148,14 @@ impl Watched {
             Task::Hold(pause, process, reply) => {
                 let held = self.claimed.pauses.hold(*pause, process);
                 self.tell_pauses();
+                self.note_unstored_pauses();
                 let _ = reply.send(held.map_err(|error| error.to_string()));
                 self.look();
             }
             Task::End(request, reply) => {
                 let changed = self.claimed.pauses.end_unstored(&request);
                 self.tell_pauses();
+                self.note_unstored_pauses();
                 let _ = reply.send(Unstored { changed, remaining: self.claimed.pauses.unstored() });
             }
         }
@@ -170,6 +172,7 @@ impl Watched {
         self.tell_pauses();
 
         let stored = self.claimed.pauses.store_the_rest();
+        self.note_unstored_pauses();
         let pauses = stored.map_err(|error| format!("{error} (until then, pauses are held in memory)"));
         let repair = pauses.and(own_files);
         self.needs_repair = repair.is_err();
@@ -182,6 +185,11 @@ impl Watched {
             self.told_pauses = pauses.clone();
             self.inbox.send_from_thread(Event::PausesRead(pauses));
         }
+    }
+
+    fn note_unstored_pauses(&mut self) {
+        // Where this fails too, the warning that they are held in memory stands.
+        let _ = self.claimed.lock.note_pauses(self.claimed.pauses.unstored());
     }
 
     fn restore_own_files(&mut self) -> Result<(), StateError> {

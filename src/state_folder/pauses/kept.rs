@@ -9,7 +9,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::files::PauseFolder;
 use super::{Listing, check_room, new_name, path, store};
-use crate::state_folder::folder::{is_at, is_locked};
+use crate::os::files::is_at;
+use crate::state_folder::folder::is_locked;
 use crate::state_folder::{Folder, StateError};
 use meris_core::state::{Pause, PauseChange, Pauses, Unpause};
 

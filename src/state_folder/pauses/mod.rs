@@ -48,12 +48,17 @@ pub fn path(folder: &Folder) -> PathBuf {
 pub struct Added {
     /// A command's pause lasts for as long as this stays open.
     pub lock: Option<File>,
+    name: String,
     file: File,
     pauses: PauseFolder,
     folder: Folder,
 }
 
 impl Added {
+    pub fn lock_path(&self) -> PathBuf {
+        path(&self.folder).join(format!("{}.lock", self.name))
+    }
+
     /// This can take seconds on a busy disk, so tell the agent first.
     pub fn sync(&self) -> Result<(), StateError> {
         let sync = || {
@@ -89,7 +94,7 @@ fn store(folder: &Folder, name: &str, pause: &Pause) -> Result<Added, StateError
         let pauses = PauseFolder::open(folder)?;
         let lock = if pause.command.is_some() { Some(pauses.take_lock(name)?) } else { None };
         match pauses.write(name, pause, SyncTime::Later) {
-            Ok(file) => Ok(Added { lock, file, pauses, folder: folder.clone() }),
+            Ok(file) => Ok(Added { lock, name: name.to_owned(), file, pauses, folder: folder.clone() }),
             Err(error) => {
                 let _ = pauses.remove(name);
                 Err(error)
