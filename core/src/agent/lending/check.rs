@@ -27,11 +27,11 @@ pub struct CheckRule {
 }
 
 impl CheckRule {
-    pub fn answer(&self, situation: &Situation, gpu: Subject) -> Answer {
+    pub fn answer(&self, situation: &Situation, subject: Subject) -> Answer {
         if situation.config.lend.check.is_empty() {
             return Answer::Off;
         }
-        let is_out_of_date = self.holds_only_for.as_ref().is_some_and(|ids| !ids.contains(gpu.id));
+        let is_out_of_date = self.holds_only_for.as_ref().is_some_and(|ids| !ids.contains(subject.id));
         match &self.last_result {
             None => Answer::NotYetKnown("waiting for the first run of lend.check"),
             Some(Ok(())) if is_out_of_date => Answer::NotYetKnown("waiting for the next run of lend.check"),

@@ -50,12 +50,12 @@ impl DriverReport {
 }
 
 impl FaultRule {
-    pub fn answer(&mut self, situation: &Situation, gpu: Subject) -> Answer {
-        let report = self.gpus.entry(gpu.id.to_owned()).or_default();
-        if let Some(reading) = gpu.reading {
+    pub fn answer(&mut self, situation: &Situation, subject: Subject) -> Answer {
+        let report = self.gpus.entry(subject.id.to_owned()).or_default();
+        if let Some(reading) = subject.reading {
             report.update(reading);
         }
-        if gpu.settings.lend.when_faulty {
+        if subject.settings.lend.when_faulty {
             return Answer::Off;
         }
 
@@ -66,26 +66,27 @@ impl FaultRule {
         if !report.cannot_compute.is_empty() {
             causes.push(report.cannot_compute.clone());
         }
-        let new_errors = report.uncorrected_errors.saturating_sub(situation.faults.accepted_count(gpu.id));
+        let new_errors = report.uncorrected_errors.saturating_sub(situation.faults.accepted_count(subject.id));
         if new_errors > 0 {
             let mut cause = format!("uncorrected ECC errors: {new_errors}; reset the GPU");
-            if gpu.state.description.vendor == "amd" {
-                cause += &format!(" and run `meris-agent resume --gpu {}`", gpu.id);
+            if subject.gpu.description.vendor == "amd" {
+                cause += &format!(" and run `meris-agent resume --gpu {}`", subject.id);
             }
             causes.push(cause);
         }
         let stored = situation.faults.xids.iter();
-        let xids: Vec<_> = stored.filter(|fault| fault.gpu == gpu.id && fault.boot_id == situation.boot_id).collect();
+        let xids: Vec<_> =
+            stored.filter(|fault| fault.gpu == subject.id && fault.boot_id == situation.boot_id).collect();
         if !xids.is_empty() {
             let numbers: Vec<_> = xids.iter().map(|fault| fault.xid.to_string()).collect();
-            let remedy = format!("reboot, or reset the GPU and run `meris-agent resume --gpu {}`", gpu.id);
+            let remedy = format!("reboot, or reset the GPU and run `meris-agent resume --gpu {}`", subject.id);
             causes.push(format!("XID {}; {remedy}", numbers.join(", ")));
         }
         if let Some(problem) = &situation.faults.unreadable {
             causes.push(problem.clone());
         }
 
-        if causes.is_empty() && gpu.state.awaits_first_health(situation.now.uptime) {
+        if causes.is_empty() && subject.gpu.awaits_first_health(situation.now.uptime) {
             return Answer::NotYetKnown("waiting for the driver to say whether it is healthy");
         }
         if causes.is_empty() {

@@ -55,14 +55,14 @@ impl Sensor {
 }
 
 impl HeatRule {
-    pub fn answer(&mut self, situation: &Situation, gpu: Subject) -> Answer {
-        let Some(limit) = gpu.settings.lend.max_temperature else {
-            self.gpus.remove(gpu.id);
+    pub fn answer(&mut self, situation: &Situation, subject: Subject) -> Answer {
+        let Some(limit) = subject.settings.lend.max_temperature else {
+            self.gpus.remove(subject.id);
             return Answer::Off;
         };
-        let sensors = self.gpus.entry(gpu.id.to_owned()).or_default();
-        sensors.core.follow(gpu.reading.and_then(|reading| reading.temperature_celsius), Some(limit));
-        if let Some(reading) = gpu.reading {
+        let sensors = self.gpus.entry(subject.id.to_owned()).or_default();
+        sensors.core.follow(subject.reading.and_then(|reading| reading.temperature_celsius), Some(limit));
+        if let Some(reading) = subject.reading {
             sensors.memory.follow(reading.memory_temperature_celsius, reading.memory_critical_celsius);
             sensors.hot_spot.follow(reading.hot_spot_temperature_celsius, reading.hot_spot_critical_celsius);
             if reading.asleep {
@@ -77,7 +77,7 @@ impl HeatRule {
         ];
         match objections.into_iter().flatten().next() {
             Some(objection) => Answer::withhold(objection),
-            None if gpu.state.awaits_first_health(situation.now.uptime) => {
+            None if subject.gpu.awaits_first_health(situation.now.uptime) => {
                 Answer::NotYetKnown("waiting for its first temperature")
             }
             None => Answer::Lend,

@@ -140,7 +140,7 @@ impl Lending {
         standing.rules.clone_from(&settings.rules);
         standing.busy.judge(now.uptime, gpu, &self.lookups.found, &settings.busy);
         let reading = gpu.history.reading(now.uptime);
-        let subject = Subject { id, state: gpu, reading, settings, busy: &standing.busy };
+        let subject = Subject { id, gpu, reading, settings, busy: &standing.busy };
 
         let reasons = if self.asks_no_rules { &[] } else { Reason::ALL };
         for &reason in reasons {

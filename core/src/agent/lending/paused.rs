@@ -13,7 +13,7 @@ pub struct PauseRule {
 }
 
 impl PauseRule {
-    pub fn answer(&self, situation: &Situation, gpu: Subject) -> Answer {
+    pub fn answer(&self, situation: &Situation, subject: Subject) -> Answer {
         if let Some(problem) = &self.pauses.unreadable {
             return Answer::withhold(problem);
         }
@@ -23,7 +23,7 @@ impl PauseRule {
             .list
             .iter()
             .filter(is_in_force)
-            .filter(|pause| pause.covers(gpu.id, &gpu.state.description))
+            .filter(|pause| pause.covers(subject.id, &subject.gpu.description))
             .collect();
         if covering.is_empty() {
             return Answer::Lend;

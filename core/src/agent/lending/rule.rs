@@ -36,7 +36,7 @@ impl<'a> Situation<'a> {
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
     pub id: &'a str,
-    pub state: &'a Gpu,
+    pub gpu: &'a Gpu,
     pub reading: Option<&'a Reading>,
     /// The host's `busy` and `lend`, with the `gpus.rules` that fit this GPU.
     pub settings: &'a GpuSettings<'a>,

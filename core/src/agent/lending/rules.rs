@@ -21,16 +21,16 @@ pub struct Rules {
 }
 
 impl Rules {
-    pub(super) fn answer(&mut self, reason: Reason, situation: &Situation, gpu: Subject) -> Answer {
+    pub(super) fn answer(&mut self, reason: Reason, situation: &Situation, subject: Subject) -> Answer {
         match reason {
-            Reason::Paused => self.paused.answer(situation, gpu),
-            Reason::Schedule => schedule::answer(situation, gpu),
-            Reason::Heat => self.heat.answer(situation, gpu),
+            Reason::Paused => self.paused.answer(situation, subject),
+            Reason::Schedule => schedule::answer(situation, subject),
+            Reason::Heat => self.heat.answer(situation, subject),
             Reason::Battery => self.battery.answer(situation),
-            Reason::Check => self.check.answer(situation, gpu),
-            Reason::Fault => self.fault.answer(situation, gpu),
-            Reason::Busy => gpu.busy.answer(situation.now, &gpu.settings.busy),
-            Reason::Kubernetes => self.kubernetes.answer(situation, gpu),
+            Reason::Check => self.check.answer(situation, subject),
+            Reason::Fault => self.fault.answer(situation, subject),
+            Reason::Busy => subject.busy.answer(situation.now, &subject.settings.busy),
+            Reason::Kubernetes => self.kubernetes.answer(situation, subject),
         }
     }
 

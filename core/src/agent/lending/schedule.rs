@@ -2,8 +2,8 @@
 
 use super::rule::{Answer, Objection, Situation, Subject};
 
-pub fn answer(situation: &Situation, gpu: Subject) -> Answer {
-    let lend = &gpu.settings.lend;
+pub fn answer(situation: &Situation, subject: Subject) -> Answer {
+    let lend = &subject.settings.lend;
     let Some(schedule) = &lend.schedule else { return Answer::Off };
     if schedule.is_open(situation.now.wall, lend.zone()) {
         return Answer::Lend;

@@ -107,7 +107,7 @@ impl KubernetesRule {
         pods.into_iter().collect()
     }
 
-    pub fn answer(&self, situation: &Situation, gpu: Subject) -> Answer {
+    pub fn answer(&self, situation: &Situation, subject: Subject) -> Answer {
         let now = situation.now.uptime;
         if situation.config.kubernetes.socket.is_none() {
             return Answer::Off;
@@ -128,7 +128,7 @@ impl KubernetesRule {
         let gpu_resources = &situation.config.kubernetes.gpu_resources;
         for device in &self.allocated {
             let pod = || printable(&format!("pod {}", device.pod));
-            let detail = match device.matches(gpu.id, gpu.state, &situation.inventory.gpus, gpu_resources) {
+            let detail = match device.matches(subject.id, subject.gpu, &situation.inventory.gpus, gpu_resources) {
                 Match::ThisGpu => format!("given to {}", pod()),
                 Match::Perhaps => format!("{} has {}, which may be any of these GPUs", pod(), printable(&device.id)),
                 Match::No => continue,
