@@ -1,6 +1,8 @@
 # promtool test rules rules.days.test.yml
 # The cases that last for days, at one sample an hour.
 rule_files: [rules.yml]
+# Without this, promtool takes the groups in a random order.
+group_eval_order: [meris-agent-sessions, meris-agent-hosts, meris-agent-fleet, meris-agent-gpus, meris-agent-totals]
 evaluation_interval: 1h
 tests:
   - name: a fleet that stops offering alerts after 3 days, until it offers again

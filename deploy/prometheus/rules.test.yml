@@ -1,6 +1,8 @@
 # promtool test rules rules.test.yml
 # Each check lists every alert that fires, so it also shows that no other does.
 rule_files: [rules.yml]
+# Without this, promtool takes the groups in a random order.
+group_eval_order: [meris-agent-sessions, meris-agent-hosts, meris-agent-fleet, meris-agent-gpus, meris-agent-totals]
 tests:
   - name: a healthy, a released and a briefly restarted host raise nothing
     interval: 1m
