@@ -38,6 +38,11 @@ impl Selector {
         is_same(id) || uuid.is_some_and(is_same) || is_same_address
     }
 
+    /// Whether this is the address of a further function of the device at `pci`, such as a GPU's sound.
+    pub fn is_a_part_of(&self, pci: PciAddress) -> bool {
+        self.pci_address().is_some_and(|address| address != pci && PciAddress { function: 0, ..address } == pci)
+    }
+
     /// Takes a whole path, or a file's name such as `nvidia0`.
     pub fn is_one_of(&self, device_files: &[PathBuf]) -> bool {
         device_files.iter().any(|file| file.ends_with(&self.0))

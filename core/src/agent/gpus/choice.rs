@@ -75,6 +75,10 @@ impl<'a> Choice<'a> {
         if self.settings.exclude.iter().any(|selector| gpu.is(id, selector)) {
             return Some(PassedOver::Excluded);
         }
+        // `lspci` lists a GPU's sound on the next line, under nearly the same name.
+        if gpu.description.pci.is_some_and(|pci| self.open_exclusions.iter().any(|open| open.is_a_part_of(pci))) {
+            return Some(PassedOver::Excluded);
+        }
         if gpu.description.form == Form::Display {
             return Some(PassedOver::Display);
         }

@@ -87,6 +87,14 @@ fn an_excluded_gpu_is_not_lent_while_its_uuid_is_unreadable_with_or_without_stat
 }
 
 #[test]
+fn excluding_a_gpus_sound_excludes_that_gpu_alone() {
+    let mut host = excluding(&["nvml"], "01:00.1");
+    (1..=2).for_each(|bus| host.plug("nvml", gpu(bus)));
+    host.run(2.0);
+    assert_eq!(lent(&host), ["GPU-2"]);
+}
+
+#[test]
 fn a_gpu_that_may_be_excluded_is_lent_once_it_shows_another_uuid() {
     let mut host = excluding(&["sysfs"], UUID);
     host.plug("sysfs", amd(1, "Radeon", None));
