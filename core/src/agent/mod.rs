@@ -16,6 +16,7 @@ mod reload;
 pub mod requests;
 mod role;
 pub mod sessions;
+mod shutdown;
 #[cfg(test)]
 mod simulation;
 mod storage;
@@ -38,10 +39,10 @@ use self::requests::Requests;
 pub use self::role::{Role, Survey};
 use self::sessions::plan::{Slot, plan};
 use self::sessions::{Sessions, token_news};
+use self::shutdown::Shutdown;
 use self::storage::Storage;
 use self::watcher::Watcher;
-use crate::config::{Config, LogLevel, OnFatal};
-use crate::protocol::close::Fatal;
+use crate::config::{Config, LogLevel};
 use crate::protocol::messages::Host;
 use crate::state::{Change, Pauses, State, XidFault};
 use crate::status::{BackendReport, GpuReport, Status};
@@ -49,11 +50,6 @@ use crate::status::{BackendReport, GpuReport, Status};
 /// Readings and connection events come in bursts, one for each GPU. A burst gets one review, this long after its
 /// start at the latest, so that the cost grows with the number of GPUs and not with its square.
 const BURST: Duration = Duration::from_millis(25);
-const SHUTDOWN_DEADLINE: Duration = Duration::from_millis(1500);
-/// While a token is at stake: the 20 s that a pairing reply may take, and time to save it.
-const SHUTDOWN_DEADLINE_FOR_A_TOKEN: Duration = Duration::from_secs(25);
-/// A sheet may hold a code for a removed device, so an exit waits for the sheets, though not on a dead mount for ever.
-const SHEET_PATIENCE: Duration = Duration::from_secs(30);
 
 /// What doesn't change while the agent runs.
 pub struct Facts {
@@ -93,13 +89,6 @@ enum Review {
     AfterTheReadings,
     AfterTheBurst,
     Needless,
-}
-
-#[derive(Clone, Copy)]
-struct Shutdown {
-    deadline: Duration,
-    deadline_for_a_token: Duration,
-    cause: Option<Fatal>,
 }
 
 impl Agent {
@@ -397,7 +386,7 @@ impl Agent {
     fn handle_pairing(&mut self, now: Now, event: PairingEvent) {
         // Whatever the answer is, it gets its time to be saved.
         if let Some(shutdown) = &mut self.shutdown {
-            shutdown.deadline = now.uptime + SHUTDOWN_DEADLINE;
+            shutdown.allow_time_to_save(now);
         }
         let (pairer, _, mut context) = self.pairer(now);
         pairer.handle(event, &mut context);
@@ -460,58 +449,6 @@ impl Agent {
         self.lending.rules.check.woke();
         let (sessions, mut context) = self.sessions(now);
         sessions.woke(&mut context);
-    }
-
-    fn begin_shutdown(&mut self, now: Now, cause: Option<Fatal>) {
-        self.shutdown.get_or_insert(Shutdown {
-            deadline: now.uptime + SHUTDOWN_DEADLINE,
-            deadline_for_a_token: now.uptime + SHUTDOWN_DEADLINE_FOR_A_TOKEN,
-            cause,
-        });
-        self.pairer.stop();
-        self.recording.stop(now);
-        // The state may have been deleted since the last look, and this is the last chance to put it back.
-        self.storage.save_again();
-    }
-
-    fn exit_deadline(&self, shutdown: Shutdown) -> Duration {
-        let token_is_at_stake =
-            self.pairer.awaits_the_servers_reply() || self.storage.unsaved_tokens().next().is_some();
-        if token_is_at_stake { shutdown.deadline_for_a_token } else { shutdown.deadline }
-    }
-
-    fn exit_if_finished(&mut self, now: Now) {
-        let Some(shutdown) = self.shutdown else {
-            if let Some(fatal) = self.reason_to_give_up(now) {
-                self.begin_shutdown(now, Some(fatal));
-                self.review(now);
-            }
-            return;
-        };
-        let has_work = !self.pairer.is_idle() || !self.requests.is_empty() || !self.storage.is_saved();
-        let is_closing = self.sessions.has_connections() || self.recording.has_work_left();
-        if (has_work || is_closing) && now.uptime < self.exit_deadline(shutdown) {
-            return;
-        }
-        for name in self.storage.unsaved_tokens() {
-            let message = format!(
-                "the token of {name:?} could not be saved and is lost; remove that device in the dashboard, and pair again"
-            );
-            self.out.log(LogLine::new(LogLevel::Error, "token lost", message));
-        }
-        self.out.push(Command::Exit(shutdown.cause));
-    }
-
-    /// The server has stopped every session, and nothing at hand could start one again.
-    fn reason_to_give_up(&mut self, now: Now) -> Option<Fatal> {
-        let fatal = self.sessions.all_stopped()?;
-        let awaits_sheets = !self.pairer.sheets_have_been_read() && now.uptime < SHEET_PATIENCE;
-        if self.config.on_fatal == OnFatal::Hold || awaits_sheets || !self.requests.is_empty() {
-            return None;
-        }
-        let (pairer, sessions, context) = self.pairer(now);
-        let may_yet_pair = pairer.may_yet_pair(&context, |token| sessions.stop_of(token).is_some());
-        if may_yet_pair { None } else { Some(fatal) }
     }
 
     // Each of these three gives one part together with what it needs of the others.
