@@ -179,8 +179,10 @@ def test_the_panels_count_a_card_as_offered_only_while_the_server_has_it(fleet):
 def test_every_metric_in_a_rule_or_a_panel_exists(fleet):
     expressions = [rule["expr"] for rule in RULES] + [target["expr"] for _, target in TARGETS]
     used = set(re.findall(r"meris_\w+", " ".join(expressions)))
-    # Only a node of a pool has this one, and the suite `kubernetes` sees it there.
-    used.remove("meris_token_pool_exhausted")
+    # Only a node of a pool, or a laptop, has these. A test of the agent holds that page to its own list of metrics.
+    for name in ["meris_token_pool_exhausted", "meris_gpu_resting"]:
+        assert f"`{name}`" in (DEPLOY.parent / "docs/metrics.md").read_text()
+        used.remove(name)
 
     assert used - {series["__name__"] for series in query('{__name__=~"meris_.+"}')} == set()
 
