@@ -6,6 +6,7 @@ import re
 import signal
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 import yaml
@@ -179,9 +180,9 @@ def test_the_panels_count_a_card_as_offered_only_while_the_server_has_it(fleet):
 def test_every_metric_in_a_rule_or_a_panel_exists(fleet):
     expressions = [rule["expr"] for rule in RULES] + [target["expr"] for _, target in TARGETS]
     used = set(re.findall(r"meris_\w+", " ".join(expressions)))
-    # Only a node of a pool, or a laptop, has these. A test of the agent holds that page to its own list of metrics.
+    # Only a node of a pool, or a laptop, exports these, so the agent's binary must at least know their names.
     for name in ["meris_token_pool_exhausted", "meris_gpu_resting"]:
-        assert f"`{name}`" in (DEPLOY.parent / "docs/metrics.md").read_text()
+        assert name.encode() in Path(BINARY).read_bytes()
         used.remove(name)
 
     assert used - {series["__name__"] for series in query('{__name__=~"meris_.+"}')} == set()
