@@ -15,8 +15,9 @@ pub struct Stat {
     pub parent: u32,
     /// It tells the process from an earlier one with the same pid.
     pub started: u64,
-    /// It waits only for its parent to notice.
+    /// Its first thread has ended. Others may run on.
     pub has_ended: bool,
+    pub threads: u32,
     pub is_kernel_thread: bool,
 }
 
@@ -33,6 +34,7 @@ impl Stat {
             has_ended: matches!(field(3)?, "Z" | "X"),
             parent: field(4)?.parse().ok()?,
             is_kernel_thread: field(9)?.parse::<u64>().ok()? & KERNEL_THREAD != 0,
+            threads: field(20)?.parse().ok()?,
             started: field(22)?.parse().ok()?,
         })
     }
@@ -78,7 +80,7 @@ mod tests {
     fn a_name_with_brackets_and_line_breaks_moves_no_field() {
         let text = "77 (a) Z 9 (\n) S 5 77 77 0 -1 4194304 1 0 0 0 0 0 0 0 20 0 1 0 8100 0 0\n";
         let comm = "a) Z 9 (\n".into();
-        let expected = Stat { comm, parent: 5, started: 8100, has_ended: false, is_kernel_thread: false };
+        let expected = Stat { comm, parent: 5, started: 8100, has_ended: false, threads: 1, is_kernel_thread: false };
         assert_eq!(Stat::parse(text), Some(expected));
         assert_eq!(Stat::parse(&text[..40]), None);
     }

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use meris_core::processes::Stat;
 use rustix::fs::OFlags;
 
 use super::launch::OWN_BINARY;
@@ -20,8 +21,6 @@ use crate::os::files::{is_at, open_plain_file};
 pub const DETACH_COMMAND: &str = "__detach";
 /// The first argument of the holder. Its stdin is the watched process's `stat` file, and its stdout the lock.
 pub const HOLD_COMMAND: &str = "__hold";
-/// In `/proc/PID/stat`, the state is field 3 and the number of threads field 20.
-const FIELDS_FROM_STATE_TO_THREADS: usize = 17;
 const POLL: Duration = Duration::from_millis(200);
 
 /// `path` is where the lock's file is.
@@ -83,11 +82,7 @@ fn own_binary(argument: &str, path: &Path) -> Command {
 fn is_alive(stat: &File) -> bool {
     let mut line = [0; 512];
     let Ok(length) = stat.read_at(&mut line, 0) else { return false };
-    // The line starts "PID (NAME) STATE", and the name may hold anything.
-    let line = String::from_utf8_lossy(&line[..length]);
-    let Some((_, after_name)) = line.rsplit_once(") ") else { return false };
-    let is_zombie = after_name.starts_with(['Z', 'X']);
+    let Some(stat) = Stat::parse(&String::from_utf8_lossy(&line[..length])) else { return false };
     // A program whose first thread has ended shows as a zombie, while its other threads run on.
-    let threads = after_name.split(' ').nth(FIELDS_FROM_STATE_TO_THREADS).and_then(|count| count.parse::<u32>().ok());
-    !is_zombie || threads.is_some_and(|count| count > 1)
+    !stat.has_ended || stat.threads > 1
 }
