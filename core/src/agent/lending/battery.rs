@@ -1,8 +1,9 @@
 //! Withholds every GPU while the machine runs on its battery.
 
-use super::rule::{Answer, Reason, Situation};
+use super::rule::{Answer, Situation};
 use super::{Lending, Standing};
 use crate::power::{Power, PowerSource};
+use crate::status::Reason;
 
 #[derive(Default)]
 pub struct BatteryRule {

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::rule::{Answer, Objection, Reason};
+use super::rule::{Answer, Objection};
 use crate::agent::event::Now;
+use crate::status::Reason;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hold {

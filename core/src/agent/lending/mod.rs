@@ -23,15 +23,15 @@ pub use self::check::CheckFailure;
 pub use self::fault::needs_a_reset;
 pub use self::hold::Hold;
 pub use self::kubernetes::Claim;
+pub use self::rule::Situation;
 use self::rule::Subject;
-pub use self::rule::{Reason, Situation};
 pub use self::rules::Rules;
 use super::command::LogLine;
 use super::gpus::Gpu;
 use super::outbox::{Outbox, Topic};
 use crate::config::{Config, GpuSettings, LogLevel};
 use crate::processes::Question;
-use crate::status::GpuState;
+use crate::status::{GpuState, Reason};
 
 #[derive(Default)]
 pub struct Lending {

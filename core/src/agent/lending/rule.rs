@@ -8,7 +8,7 @@ use crate::agent::event::Now;
 use crate::agent::gpus::{Gpu, Inventory};
 use crate::config::{Config, GpuSettings};
 use crate::state::Faults;
-pub use crate::status::Reason;
+use crate::status::Reason;
 
 impl Reason {
     /// These can't flap, so the GPU need not wait for `return_after`. The owner ends them, or `busy.leave_after` does.

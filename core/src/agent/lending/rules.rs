@@ -6,9 +6,10 @@ use super::fault::FaultRule;
 use super::heat::HeatRule;
 use super::kubernetes::KubernetesRule;
 use super::paused::PauseRule;
-use super::rule::{Answer, Reason, Situation, Subject};
+use super::rule::{Answer, Situation, Subject};
 use super::schedule;
 use crate::agent::gpus::Inventory;
+use crate::status::Reason;
 
 #[derive(Default)]
 pub struct Rules {

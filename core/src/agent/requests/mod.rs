@@ -16,7 +16,7 @@ pub use self::select::stored_id;
 use super::Role;
 use super::command::{Command, RequestId};
 use super::gpus::Inventory;
-use super::lending::{Lending, Reason};
+use super::lending::Lending;
 use super::outbox::Outbox;
 use super::pairing::Pairer;
 use super::probing::Prober;
@@ -25,6 +25,7 @@ use super::sessions::plan::Slot;
 use super::storage::Storage;
 use crate::config::Config;
 use crate::state::{Change, State};
+use crate::status::Reason;
 
 /// How long a running agent lets a request wait for a backend that is still loading.
 const LOADING_PATIENCE: Duration = Duration::from_secs(10);

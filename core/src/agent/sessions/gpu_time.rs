@@ -6,9 +6,9 @@ use std::time::Duration;
 use super::Context;
 use super::session::Session;
 use crate::agent::gpus::{Gpu, Inventory};
-use crate::agent::lending::{Hold, Reason, Standing};
+use crate::agent::lending::{Hold, Standing};
 use crate::processes::Process;
-use crate::status::{GpuState, Named, SessionReport, SessionState};
+use crate::status::{GpuState, Named, Reason, SessionReport, SessionState};
 
 /// How a GPU stands at one moment.
 #[derive(Clone, Debug, Default, PartialEq)]
