@@ -17,10 +17,10 @@ use crate::os::files::{Stamp, decode, read_plain_file};
 use meris_core::agent::event::Event;
 use meris_core::config::Metrics;
 
-/// On a dead mount a look never ends. A client then waits this long, and gets what was read before.
-const PATIENCE: Duration = Duration::from_millis(200);
+/// Reading a file on a dead mount never returns. A client then waits this long, and gets what was read before.
+const LONGEST_WAIT: Duration = Duration::from_millis(200);
 
-/// What stands before the routes.
+/// What a client must pass to reach a route: TLS, and the token.
 #[derive(Clone)]
 pub struct Guard {
     pub tls: Option<TlsAcceptor>,
@@ -107,15 +107,15 @@ fn token_in(path: &Path) -> anyhow::Result<BearerToken> {
     BearerToken::parse(&read_plain_file(path, bearer::MAX_FILE_BYTES).and_then(decode)?)
 }
 
-/// Has the files looked at on a thread of their own, as the loop's must not block.
+/// Reads the files on a thread of their own, as the loop's thread must not block.
 #[derive(Clone)]
-pub struct Watcher {
+pub struct GuardReader {
     /// `None` where no file is set. There is no thread then.
     looks: Option<SyncSender<()>>,
     latest: watch::Receiver<Guard>,
 }
 
-impl Watcher {
+impl GuardReader {
     pub fn start(mut files: PortFiles, inbox: Inbox) -> anyhow::Result<Self> {
         let (publisher, latest) = watch::channel(files.guard.clone());
         if files.token.is_none() && files.certificate_and_key.is_none() {
@@ -142,7 +142,7 @@ impl Watcher {
             self.latest.mark_unchanged();
             // If the queue is full, the look that waits in it serves this client too.
             let _ = looks.try_send(());
-            let _ = tokio::time::timeout(PATIENCE, self.latest.changed()).await;
+            let _ = tokio::time::timeout(LONGEST_WAIT, self.latest.changed()).await;
         }
         self.latest.borrow().clone()
     }

@@ -11,7 +11,7 @@ use hyper::{HeaderMap, Response, StatusCode};
 use tokio::net::{TcpListener, TcpStream};
 
 pub use self::files::PortFiles;
-use self::files::{Gate, Watcher};
+use self::files::{Gate, GuardReader};
 use super::http::{self, TEXT};
 use super::inbox::Inbox;
 use crate::net::listener::{Client, accept, answer, reply};
@@ -24,16 +24,16 @@ const OPEN_ROUTES: [&str; 2] = ["/healthz", "/readyz"];
 const PROXY_HEADERS: [&str; 3] = ["forwarded", "x-forwarded-for", "x-real-ip"];
 
 pub(super) fn start(listener: TcpListener, files: PortFiles, inbox: Inbox) -> anyhow::Result<()> {
-    let watcher = Watcher::start(files, inbox.clone())?;
-    let serve = move |stream| serve_client(stream, watcher.clone(), inbox.clone());
+    let guard_reader = GuardReader::start(files, inbox.clone())?;
+    let serve = move |stream| serve_client(stream, guard_reader.clone(), inbox.clone());
     tokio::task::spawn_local(accept(listener, MAX_CLIENTS, serve));
     Ok(())
 }
 
 /// Each client has a task of its own, so a slow handshake holds up no other.
-async fn serve_client(stream: TcpStream, watcher: Watcher, inbox: Inbox) {
+async fn serve_client(stream: TcpStream, guard_reader: GuardReader, inbox: Inbox) {
     let Ok(peer) = stream.peer_addr() else { return };
-    let guard = watcher.guard().await;
+    let guard = guard_reader.guard().await;
     let client: Client = match guard.tls {
         Some(tls) => match Box::pin(tls.accept(stream)).await {
             Ok(secured) => Box::new(secured),

@@ -35,13 +35,13 @@ impl ConfigReader {
 
 fn watch(inputs: &Inputs, file: Stamp, requested: &Receiver<()>, inbox: &Inbox) {
     let zone_stamp = || Stamp::of(Path::new(host::ZONE_FILE));
-    let mut file = Watched::at(file);
-    let mut zone = Watched::at(zone_stamp());
+    let mut file = FileStamps::at(file);
+    let mut zone = FileStamps::at(zone_stamp());
     loop {
         let is_changing = file.is_changing() || zone.is_changing();
         match requested.recv_timeout(if is_changing { INTERVAL_WHILE_CHANGING } else { INTERVAL }) {
             Ok(()) => {
-                file = Watched::at(inputs.file_stamp());
+                file = FileStamps::at(inputs.file_stamp());
                 inbox.send_from_thread(Event::ConfigRead(read(inputs)));
                 continue;
             }
@@ -59,12 +59,12 @@ fn watch(inputs: &Inputs, file: Stamp, requested: &Receiver<()>, inbox: &Inbox) 
     }
 }
 
-struct Watched {
+struct FileStamps {
     when_read: Stamp,
     at_last_look: Stamp,
 }
 
-impl Watched {
+impl FileStamps {
     fn at(stamp: Stamp) -> Self {
         Self { when_read: stamp, at_last_look: stamp }
     }
@@ -99,7 +99,7 @@ mod tests {
     #[test]
     fn a_file_is_read_once_and_only_when_it_is_at_rest() {
         let of_size = |size| Stamp::Present { device: 1, inode: 1, size, changed_seconds: 0, changed_nanoseconds: 0 };
-        let mut file = Watched::at(of_size(9));
+        let mut file = FileStamps::at(of_size(9));
         let reads = [9, 0, 4, 12, 12, 12].map(|size| file.has_settled_at(of_size(size)));
         assert_eq!(reads, [false, false, false, false, true, false]);
     }
